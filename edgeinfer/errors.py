@@ -1,0 +1,27 @@
+"""The one exception that users see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class EdgeinferError(Exception):
+    """A fault that the user can fix. Its message is one line that names the cause."""
+
+
+def one_line(error: BaseException) -> str:
+    """A library's exception as a short phrase."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return " ".join(text.split())[:300] or type(error).__name__
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into the command that fixes it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise EdgeinferError(
+            f"{error.name} is not installed: run `pip install '.[{extra}]'` in an edgeinfer checkout"
+        ) from error

@@ -1,0 +1,26 @@
+"""Writing files so that a power cut leaves the old one or the new one, never half of either."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import uuid
+from pathlib import Path
+
+from edgeinfer.errors import EdgeinferError, one_line
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    target = Path(path)
+    draft = target.parent / f".{uuid.uuid4().hex}.part"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise EdgeinferError(f"cannot write {target}: {one_line(error)}") from error

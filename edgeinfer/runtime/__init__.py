@@ -1,0 +1,1 @@
+"""The model file, its stages and the back ends that run them."""
