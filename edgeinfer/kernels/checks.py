@@ -1,0 +1,82 @@
+"""Argument checks. The compiled loops do not check bounds, so everything that they assume is established here."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.errors import EdgeinferError
+
+UINT8, INT8, FLOAT32 = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.float32)
+
+
+class KernelArgumentError(EdgeinferError, ValueError):
+    """An argument of the wrong shape, type or range."""
+
+
+def array(name: str, value: Any, dtypes: tuple[np.dtype, ...]) -> np.ndarray:
+    if not isinstance(value, np.ndarray):
+        raise KernelArgumentError(f"{name} must be a NumPy array, not {type(value).__name__}")
+    if value.dtype not in dtypes:
+        raise KernelArgumentError(f"{name} must be {' or '.join(map(str, dtypes))}, not {value.dtype}")
+    if value.size == 0:
+        raise KernelArgumentError(f"{name} is empty: its shape is {value.shape}")
+    return np.asarray(value)
+
+
+def image(value: Any) -> np.ndarray:
+    pixels = array("image", value, (UINT8, FLOAT32))
+    if not 2 <= pixels.ndim <= 4:
+        raise KernelArgumentError(f"image must be (H, W), (H, W, C) or (N, H, W, C), not {pixels.shape}")
+    return pixels
+
+
+def as_batch(pixels: np.ndarray) -> np.ndarray:
+    """A view with all four axes, (N, H, W, C)."""
+    if pixels.ndim == 2:
+        return pixels[None, :, :, None]
+    return pixels[None] if pixels.ndim == 3 else pixels
+
+
+def integer(name: str, value: Any, lowest: int, highest: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or not lowest <= value <= highest:
+        raise KernelArgumentError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
+    return int(value)
+
+
+def positive(name: str, value: Any, highest: float = math.inf) -> float:
+    is_number = isinstance(value, (int, float, np.integer, np.floating)) and not isinstance(value, bool)
+    if not is_number or not 0 < value < highest:
+        limit = "" if highest == math.inf else f" and below {highest:g}"
+        raise KernelArgumentError(f"{name} must be a number above 0{limit}, not {value!r}")
+    return float(value)
+
+
+def threads(value: Any) -> int:
+    return integer("threads", value, 1, 1024)
+
+
+def output(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """`out` if the result can be written there, or a new array if it is None."""
+    if out is None:
+        return np.empty(shape, dtype)
+    if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != dtype:
+        found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise KernelArgumentError(f"out must be a {dtype} array of shape {shape}, not {found}")
+    if not out.flags.carray:
+        raise KernelArgumentError("out must be writable, aligned and C-contiguous")
+    return out
+
+
+def source(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`values` as the loops read them: contiguous, and apart from `out`.
+
+    The result is always read-only, because Numba would compile a loop again for a writable array.
+    """
+    flags = values.flags
+    usable = flags.c_contiguous and flags.aligned and (out is None or not np.may_share_memory(values, out))
+    result = values.view() if usable else values.copy()
+    result.setflags(write=False)
+    return result
