@@ -26,10 +26,10 @@ def array(name: str, value: Any, dtypes: tuple[np.dtype, ...]) -> np.ndarray:
     return np.asarray(value)
 
 
-def image(value: Any) -> np.ndarray:
-    pixels = array("image", value, (UINT8, FLOAT32))
+def image(value: Any, name: str = "image", dtypes: tuple[np.dtype, ...] = (UINT8, FLOAT32)) -> np.ndarray:
+    pixels = array(name, value, dtypes)
     if not 2 <= pixels.ndim <= 4:
-        raise KernelArgumentError(f"image must be (H, W), (H, W, C) or (N, H, W, C), not {pixels.shape}")
+        raise KernelArgumentError(f"{name} must be (H, W), (H, W, C) or (N, H, W, C), not {pixels.shape}")
     return pixels
 
 
@@ -52,6 +52,24 @@ def positive(name: str, value: Any, highest: float = math.inf) -> float:
         limit = "" if highest == math.inf else f" and below {highest:g}"
         raise KernelArgumentError(f"{name} must be a number above 0{limit}, not {value!r}")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise KernelArgumentError(f"{name} must be true or false, not {value!r}")
+    return bool(value)
+
+
+def numbers(name: str, value: Any, count: int, things: str) -> np.ndarray:
+    """`count` float32 numbers, from that many or from one."""
+    result = np.empty(count, FLOAT32)
+    try:
+        result[:] = value
+    except (TypeError, ValueError, OverflowError):
+        result[:] = np.nan
+    if not np.isfinite(result).all():
+        raise KernelArgumentError(f"{name} must be one finite number, or one for each of the {count} {things}")
+    return result
 
 
 def threads(value: Any) -> int:

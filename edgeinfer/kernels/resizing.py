@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgeinfer.backend import accelerated_by
-from edgeinfer.kernels import checks, reference
+from edgeinfer.kernels import checks, compiled, reference
 from edgeinfer.kernels.checks import FLOAT32, UINT8, KernelArgumentError
 
 _LONGEST_SIDE = 1 << 16
@@ -34,30 +34,17 @@ def resize_normalize(
     height, width = (checks.integer("each side of size", side, 1, _LONGEST_SIDE) for side in size)
     images = checks.as_batch(image)
     count, _, _, channels = images.shape
-    centre, spread = _per_channel("mean", mean, channels), _per_channel("std", std, channels)
+    centre = checks.numbers("mean", mean, channels, "channels")
+    spread = checks.numbers("std", std, channels, "channels")
     if not (spread > 0).all():
         raise KernelArgumentError(f"std must be above 0, not {spread.tolist()}")
-    gain = (1 / spread / (255 if image.dtype == UINT8 else 1)).astype(np.float32)
-    offset = (-centre / spread).astype(np.float32)
+    gain, offset = 1 / (spread * 255 if image.dtype == UINT8 else spread), -centre / spread
 
     shape = (count, channels, height, width)
     out = checks.output(out, shape[4 - image.ndim :], FLOAT32)
     images = checks.source(images, out)
     if accelerated_by("numba"):
-        from edgeinfer.kernels.compiled import resizing
-
-        resizing.resize_normalize(images, gain, offset, out.reshape(shape), threads)
+        compiled.resizing.resize_normalize(images, gain, offset, out.reshape(shape), threads)
     else:
         reference.resize_normalize(images, gain, offset, out.reshape(shape))
     return out
-
-
-def _per_channel(name: str, value: ArrayLike, channels: int) -> np.ndarray:
-    numbers = np.empty(channels)
-    try:
-        numbers[:] = value
-    except (TypeError, ValueError):
-        numbers[:] = np.nan
-    if not np.isfinite(numbers).all():
-        raise KernelArgumentError(f"{name} must be one finite number, or one for each of the {channels} channels")
-    return numbers

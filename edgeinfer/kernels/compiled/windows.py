@@ -1,0 +1,52 @@
+"""A filter's window as a tuple of vectors, which stays in registers. Every step over its taps is unrolled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from edgeinfer.kernels.compiled.simd import Vector, call, locate, primitive, shuffle
+
+
+@primitive
+def load(typing: Any, array: Any, index: Any, step: Any, lanes: Any, size: Any) -> Any:
+    """`size` vectors that start `step` elements apart, from uint8 or float32, as float32. Bounds are not checked."""
+    window = types.UniTuple(Vector(types.float32, lanes.literal_value), size.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, _, _ = locate(context, builder, signature, arguments)
+        pointer = context.get_value_type(Vector(array.dtype, lanes.literal_value)).as_pointer()
+        offsets = (builder.mul(arguments[2], cgutils.intp_t(tap)) for tap in range(window.count))
+        taps = [builder.load(builder.bitcast(builder.gep(first, [offset]), pointer), align=1) for offset in offsets]
+        if array.dtype == types.uint8:
+            taps = [builder.uitofp(tap, context.get_value_type(window.dtype)) for tap in taps]
+        return context.make_tuple(builder, window, taps)
+
+    return window(array, index, types.intp, lanes, size), emit
+
+
+@primitive
+def slide(typing: Any, window: Any, newest: Any) -> Any:
+    """(*window[1:], newest)"""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_tuple(builder, window, [*cgutils.unpack_tuple(builder, arguments[0])[1:], arguments[1]])
+
+    return window(window, window.dtype), emit
+
+
+@primitive
+def blend(typing: Any, window: Any, weights: Any) -> Any:
+    """The weighted sum of a float window. `weights` is a symmetric window of single lanes, and its centre is 1."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        taps = cgutils.unpack_tuple(builder, arguments[0])
+        total = taps[window.count // 2]
+        for tap in range(window.count // 2):
+            weight = shuffle(builder, builder.extract_value(arguments[1], tap), [0] * window.dtype.lanes)
+            total = call(builder, "fmuladd", builder.fadd(taps[tap], taps[-1 - tap]), weight, total)
+        return total
+
+    return window.dtype(window, weights), emit

@@ -1,0 +1,58 @@
+"""Gaussian smoothing, adaptive contrast normalization, and the two fused."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgeinfer.backend import accelerated_by
+from edgeinfer.kernels import checks, compiled, reference
+from edgeinfer.kernels.checks import FLOAT32, UINT8, KernelArgumentError
+
+# The loops are unrolled for their size, which stops paying once the window is far larger than the registers.
+_LARGEST_COMPILED_SIZE = 31
+# Beyond this, the uint8 Gaussian's truncations would add up to half a grey level.
+_LARGEST_SIZE = 127
+
+
+def gaussian(
+    image: np.ndarray, size: int = 3, sigma: float = 1.0, *, out: np.ndarray | None = None, threads: int = 1
+) -> np.ndarray:
+    """Smooth with a `size` x `size` Gaussian, mirroring the edges. The result has the image's shape and type."""
+    image, threads = checks.image(image), checks.threads(threads)
+    size, sigma = _window(size, sigma)
+    out = checks.output(out, image.shape, image.dtype)
+    images, results = checks.as_batch(checks.source(image, out)), checks.as_batch(out)
+    if size > _LARGEST_COMPILED_SIZE or not accelerated_by("numba"):
+        reference.gaussian(images, size, sigma, results)
+    elif image.dtype == UINT8:
+        compiled.byte_smoothing.gaussian(images, size, sigma, results, threads)
+    else:
+        compiled.float_smoothing.gaussian(images, size, sigma, results, threads)
+    return out
+
+
+def acsf(
+    image: np.ndarray, size: int = 3, sigma: float = 1.0, *, out: np.ndarray | None = None, threads: int = 1
+) -> np.ndarray:
+    """Adaptive contrast and smoothing filter: `normalize_contrast`, then a Gaussian with zeros beyond the edges."""
+    image, threads = checks.image(image), checks.threads(threads)
+    size, sigma = _window(size, sigma)
+    out = checks.output(out, image.shape, FLOAT32)
+    images, results = checks.as_batch(checks.source(image, out)), checks.as_batch(out)
+    if size <= _LARGEST_COMPILED_SIZE and accelerated_by("numba"):
+        compiled.float_smoothing.acsf(images, size, sigma, results, threads)
+    else:
+        reference.acsf(images, size, sigma, results)
+    return out
+
+
+def normalize_contrast(image: np.ndarray, *, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
+    """(pixel - mean) / std for each image and channel, as float32. A flat channel gives zeros."""
+    return acsf(image, 1, out=out, threads=threads)
+
+
+def _window(size: int, sigma: float) -> tuple[int, float]:
+    size = checks.integer("size", size, 1, _LARGEST_SIZE)
+    if size % 2 == 0:
+        raise KernelArgumentError(f"size must be odd, not {size}")
+    return size, checks.positive("sigma", sigma)
