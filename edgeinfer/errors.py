@@ -25,3 +25,13 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise EdgeinferError(
             f"{error.name} is not installed: run `pip install '.[{extra}]'` in an edgeinfer checkout"
         ) from error
+
+
+def require_range(name: str, value: object, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
+        raise EdgeinferError(f"{name} is {value!r}: give a number from {low:g} to {high:g}")
+
+
+def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise EdgeinferError(f"{name} is {value!r}: choose from {', '.join(choices)}")

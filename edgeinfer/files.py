@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import uuid
 from pathlib import Path
@@ -24,3 +25,9 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
         with contextlib.suppress(OSError):
             draft.unlink()
         raise EdgeinferError(f"cannot write {target}: {one_line(error)}") from error
+
+
+def unused_path(wanted: Path) -> Path:
+    """`wanted`, or the same with a number, so that nothing is overwritten."""
+    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+    return next(path for path in itertools.chain([wanted], numbered) if not path.exists())

@@ -1,0 +1,81 @@
+"""The model file: a zip of a JSON manifest and the members that its stages name. See docs/model-file.md."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer.files import write_atomically
+
+FORMAT = "edgeinfer-model"
+VERSION = 1
+MAX_UNPACKED_BYTES = 512 * 2**20
+_MANIFEST = "manifest.json"
+_SHIPPED = Path(__file__).parent.parent / "models"
+
+# What reading a corrupted archive or a malformed manifest can raise.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.eim"))
+
+
+def array_bytes(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+@dataclass
+class ModelFile:
+    manifest: dict[str, Any]
+    members: dict[str, bytes] = field(default_factory=dict)
+    origin: str = "the model"
+
+    @classmethod
+    def open(cls, name_or_path: str | os.PathLike[str]) -> ModelFile:
+        origin = os.fspath(name_or_path)
+        path = _SHIPPED / f"{origin}.eim" if origin in shipped_models() else Path(origin).expanduser()
+        if not os.path.isfile(path):
+            raise EdgeinferError(f"no model {origin!r}: give a model file or one of {', '.join(shipped_models())}")
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+                    raise EdgeinferError(f"{origin} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MB")
+                members = {entry.filename: archive.open(entry).read(entry.file_size) for entry in archive.infolist()}
+            manifest = json.loads(members.pop(_MANIFEST))
+            if manifest["format"] != FORMAT:
+                raise ValueError("another format")
+            if manifest["version"] > VERSION:
+                raise EdgeinferError(f"{origin} has format version {manifest['version']}: upgrade edgeinfer to open it")
+        except PermissionError as error:
+            raise EdgeinferError(f"cannot read {origin}: {one_line(error)}") from error
+        except (*DAMAGE, OSError) as error:
+            if path.suffix.lower() == ".onnx":
+                raise EdgeinferError(
+                    f"{origin} is a bare ONNX graph: `edgeinfer wrap` makes it a model file"
+                ) from error
+            raise EdgeinferError(f"{origin} is damaged or is not a model file ({one_line(error)})") from error
+        return cls(manifest, members, origin)
+
+    def array(self, member: str) -> np.ndarray:
+        return np.load(io.BytesIO(self.members[member]), allow_pickle=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        manifest = json.dumps({**self.manifest, "format": FORMAT, "version": VERSION}, indent=1).encode()
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, data in {_MANIFEST: manifest, **self.members}.items():
+                # A bare ZipInfo has a fixed date, so equal models are equal files.
+                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+        write_atomically(path, buffer.getvalue())

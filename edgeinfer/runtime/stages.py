@@ -1,0 +1,44 @@
+"""Turns a manifest's stages into functions from input tensors to output tensors."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.kernels.stages import STAGES
+from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.numpy_graph import NumpyGraph
+from edgeinfer.runtime.places import place_head
+
+Stage = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
+_KERNELS: dict[str, Callable[..., np.ndarray]] = {**STAGES, "place_head": place_head}
+
+
+def build_stage(file: ModelFile, stage: dict[str, Any], backend: str, threads: int) -> Stage:
+    if stage["kind"] == "onnx":
+        graph = file.members[stage["graph"]]
+        if backend == "onnxruntime":
+            return _onnxruntime_stage(graph, stage["inputs"], stage["outputs"], threads)
+        return NumpyGraph(json.loads(file.members[stage["plan"]]), graph, stage["inputs"], stage["outputs"])
+    if stage["kind"] != "kernel" or stage["kernel"] not in _KERNELS:
+        raise EdgeinferError(f"{file.origin} needs the stage {stage.get('kernel', stage['kind'])!r}: upgrade edgeinfer")
+    kernel = _KERNELS[stage["kernel"]]
+    arguments = {name: file.array(member) for name, member in stage.get("parameters", {}).items()}
+    arguments |= stage.get("options", {})
+    return lambda tensors: [kernel(*tensors, **arguments)]
+
+
+def _onnxruntime_stage(graph: bytes, inputs: list[str], outputs: list[str], threads: int) -> Stage:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # its errors reach the user as exceptions
+    # Idle workers that spin take CPU time from the printer.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return lambda tensors: session.run(outputs, dict(zip(inputs, tensors, strict=True)))
