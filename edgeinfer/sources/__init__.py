@@ -1,0 +1,1 @@
+"""Where pictures come from: files, videos, web cameras and attached cameras."""

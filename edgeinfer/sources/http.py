@@ -1,0 +1,44 @@
+"""A camera on the web. Its answer shows whether the URL is a snapshot's or an MJPEG stream's."""
+
+from __future__ import annotations
+
+import requests
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.mjpeg import one_picture, split_jpegs
+from edgeinfer.sources.stream import Frames, Stream
+from edgeinfer.web import Endpoint
+
+
+class HttpCamera:
+    def __init__(self, url: str) -> None:
+        self._endpoint = Endpoint(url)
+        self._stream: Stream | None = None
+
+    def newest(self) -> Frame:
+        if self._stream is not None:
+            return self._stream.newest()
+        response = self._open()
+        if response.headers.get("Content-Type", "").lower().startswith("multipart/"):
+            opened = [response]
+            self._stream = Stream(lambda: self._frames(opened.pop() if opened else None), self._endpoint.shown)
+            return self._stream.newest()
+        with response:
+            return Frame(one_picture(self._endpoint.chunks(response), self._endpoint.shown))
+
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+
+    def _frames(self, response: requests.Response | None) -> Frames:
+        with response or self._open() as opened:
+            yield from map(Frame, split_jpegs(self._endpoint.chunks(opened)))
+
+    def _open(self) -> requests.Response:
+        response = self._endpoint.open()
+        if response.status_code != 200:
+            response.close()
+            hint = ": put the login in the URL, as http://user:password@host/" if response.status_code == 401 else ""
+            raise EdgeinferError(f"{self._endpoint.shown} answers HTTP {response.status_code}{hint}")
+        return response

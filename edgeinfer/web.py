@@ -1,0 +1,110 @@
+"""HTTP to cameras and printers: only the configured host, bounded in time and size, with no password in any message."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote, urljoin, urlsplit
+
+import requests
+import urllib3
+
+from edgeinfer.errors import EdgeinferError
+
+TIMEOUT_SECONDS = 5
+_REDIRECTS = 3
+
+
+def redacted(url: str) -> str:
+    """A URL fit for a log: without its user and password, and without the query, where cameras also put them."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        scheme, rest = "", url
+    return scheme + separator + re.sub(r"\?(?!action=\w+$).*", "?...", rest.rpartition("@")[2])
+
+
+def why_unreachable(error: BaseException) -> str:
+    """The innermost cause, since the outer messages quote the URL with its secrets."""
+    while (inner := error.__cause__ or error.__context__) is not None:
+        error = inner
+    if isinstance(error, TimeoutError | requests.Timeout):
+        return "it does not answer"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    return "the address is not valid" if isinstance(error, ValueError) else "the connection broke"
+
+
+class Endpoint:
+    """A URL whose `user:password@`, if any, is offered as Basic, or as Digest when the server asks for that."""
+
+    def __init__(self, url: str, headers: dict[str, str] | None = None) -> None:
+        self.shown = redacted(url)
+        try:
+            parts = urlsplit(url.strip())
+            self._host, _ = parts.hostname, parts.port
+        except ValueError as error:
+            raise EdgeinferError(
+                f"{self.shown} is not a valid URL (in a password, write / ? # as %2F %3F %23)"
+            ) from error
+        if parts.scheme not in ("http", "https") or not self._host:
+            raise EdgeinferError(f"{self.shown} is not a full URL, such as http://127.0.0.1:8080/?action=snapshot")
+        self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        self._login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        self._session = requests.Session()
+        self._session.trust_env = False  # a proxy from the environment is nothing that the user gave us
+        self._session.headers.update(headers or {})
+        if self._login:
+            self._session.auth = requests.auth.HTTPBasicAuth(*(part.encode() for part in self._login))
+
+    def open(
+        self, path: str = "", method: str = "GET", timeout: float = TIMEOUT_SECONDS, **options: Any
+    ) -> requests.Response:
+        url = self.url.rstrip("/") + path if path else self.url
+        try:
+            for _ in range(_REDIRECTS + 2):
+                response = self._session.request(
+                    method, url, stream=True, timeout=timeout, allow_redirects=False, **options
+                )
+                if response.is_redirect:
+                    url = urljoin(url, response.headers["Location"])
+                elif not self._switched_to_digest(response):
+                    return response
+                response.close()
+                if urlsplit(url).hostname != self._host:
+                    raise EdgeinferError(
+                        f"{self.shown} redirects to another host: give {redacted(url)} if you trust it"
+                    )
+        except (requests.RequestException, ValueError) as error:
+            raise EdgeinferError(f"cannot reach {self.shown}: {why_unreachable(error)}") from error
+        raise EdgeinferError(f"{self.shown} redirects in a circle")
+
+    def _switched_to_digest(self, response: requests.Response) -> bool:
+        asked = response.status_code == 401 and "digest" in response.headers.get("WWW-Authenticate", "").lower()
+        if not asked or not self._login or isinstance(self._session.auth, requests.auth.HTTPDigestAuth):
+            return False
+        self._session.auth = requests.auth.HTTPDigestAuth(*self._login)
+        return True
+
+    def chunks(self, response: requests.Response) -> Iterator[bytes]:
+        """The body as it arrives, so that a server which drips bytes cannot hold one read open."""
+        try:
+            while chunk := response.raw.read1(2**16, decode_content=True):
+                yield chunk
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise EdgeinferError(f"cannot read {self.shown}: {why_unreachable(error)}") from error
+        finally:
+            response.close()
+
+
+def bounded(chunks: Iterator[bytes], limit: int, what: str) -> bytes:
+    deadline = time.monotonic() + 2 * TIMEOUT_SECONDS
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        if len(body) > limit:
+            raise EdgeinferError(f"{what} sends more than the limit of {limit >> 20} MB")
+        if time.monotonic() > deadline:
+            raise EdgeinferError(f"{what} took more than {2 * TIMEOUT_SECONDS} s to answer")
+    return bytes(body)
