@@ -1,0 +1,1 @@
+"""Following a printer and pausing it safely. Nothing here needs NumPy."""
