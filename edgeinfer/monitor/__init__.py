@@ -1,0 +1,1 @@
+"""From frames to decisions: the picture check, the alarm, teaching, history and the watch loop."""

@@ -1,0 +1,106 @@
+"""What follows a signal from the alarm: the record with its heat map, stopping the printer, and reminders."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections import deque
+from datetime import UTC, datetime
+
+import numpy as np
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.monitor import heatmap
+from edgeinfer.monitor.alarm import DEFECT
+from edgeinfer.monitor.events import Events
+from edgeinfer.monitor.history import History, Record
+from edgeinfer.monitor.judge import Judge
+from edgeinfer.monitor.responder import Patience, stop_printer
+from edgeinfer.monitor.teaching import as_example
+from edgeinfer.printers.base import Printer
+from edgeinfer.runtime.places import pool
+from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.images import encode_jpeg
+
+_FRAMES_KEPT = 3  # of the evidence, to learn from if the owner gives feedback
+
+
+class Alerts:
+    def __init__(self, name: str, judge: Judge, events: Events, history: History, printer: Printer | None) -> None:
+        self._name, self._judge, self._events, self._history, self._printer = name, judge, events, history, printer
+        self.patience = Patience()
+        self.current: Record | None = None
+        self._evidence: deque[Frame] = deque(maxlen=_FRAMES_KEPT)
+        self._stopping: threading.Thread | None = None
+        self._paused_at: float | None = None
+        self._reminders = 0
+
+    def note(self, frame: Frame) -> None:
+        if pool(self._judge.alarm.evidence) >= 0:
+            self._evidence.append(frame)
+        if self._judge.alarm.level is None:
+            self.current = None
+
+    def raise_alert(self, level: str, index: int, score: float, frame: Frame, action: str) -> None:
+        judge = self._judge
+        held = judge.settings.hold / (1 if level == DEFECT else 2)
+        record = self.current = {
+            "id": self.current["id"] if self.current else uuid.uuid4().hex,
+            "name": self._name,
+            "level": level,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "frame": index,
+            "score": score,
+            "reason": f"something like a failed print {heatmap.whereabouts(judge.alarm.evidence)} for {held:g} s",
+            "action": action if level == DEFECT else "warn",
+        }
+        announced = threading.Event()
+        if record["action"] != "warn":  # before anything that could be slow
+            self.stop_printer(record, announced)
+        try:
+            marked = encode_jpeg(heatmap.with_places(self._shown(frame), judge.alarm.evidence))
+            self._events.emit(level, marked, **record)
+            with self._events.reporting("history"):
+                frames = [as_example(self._shown(kept), level).jpeg for kept in self._evidence]
+                self._history.add(record, marked, frames)
+        finally:
+            announced.set()
+
+    def stop_printer(self, record: Record, announced: threading.Event | None = None) -> None:
+        if self._printer is None:
+            raise EdgeinferError("this watch has no printer")
+        if self._stopping is None or not self._stopping.is_alive():
+            self._stopping = threading.Thread(target=self._stop, args=(self._printer, record, announced), daemon=True)
+            self._stopping.start()
+
+    def _stop(self, printer: Printer, record: Record, announced: threading.Event | None) -> None:
+        failure = stop_printer(printer, record["action"], self.patience)
+        if announced is not None:
+            announced.wait()
+        record["outcome"] = "pause_failed" if failure else {"pause": "paused", "cancel": "cancelled"}[record["action"]]
+        if record["outcome"] == "paused":
+            self._paused_at, self._reminders = time.monotonic(), 0
+        with self._events.reporting("history"):
+            self._history.amend(record)
+        self._events.emit(
+            record["outcome"], id=record["id"], name=self._name, **({"reason": failure} if failure else {})
+        )
+
+    def wait(self) -> None:
+        if self._stopping is not None:
+            self._stopping.join()
+
+    def resumed(self) -> None:
+        self._paused_at = None
+
+    def still_paused(self) -> None:
+        if self._paused_at is None and self.current and self.current.get("outcome") == "paused":
+            self._paused_at = time.monotonic()  # our pause, from before a restart
+        waited = 0 if self._paused_at is None else time.monotonic() - self._paused_at
+        if waited // self._judge.settings.remind_every > self._reminders:
+            self._reminders = int(waited // self._judge.settings.remind_every)
+            self._events.emit("reminder", id=uuid.uuid4().hex, name=self._name, minutes=round(waited / 60))
+
+    def _shown(self, frame: Frame) -> np.ndarray:
+        return np.ascontiguousarray(self._judge.orientation.apply(frame.rgb(heatmap.showing_size)))

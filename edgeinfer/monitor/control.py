@@ -1,0 +1,86 @@
+"""The local socket through which `edgeinfer control` reaches a running watch. Only its own user can open it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from edgeinfer.errors import EdgeinferError, one_line
+
+COMMANDS = ("status", "mute", "unmute", "pause", "resume", "false_alarm", "real_failure", "undo")
+_SOCKET = "control.sock"
+_ANSWER_SECONDS = 90
+
+
+def default_folder(name: str) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return state / "edgeinfer" / quote(name, safe=" ").replace(".", "%2E")
+
+
+@contextlib.contextmanager
+def _address(folder: Path) -> Iterator[str]:
+    """A socket's path is limited to about 100 bytes. On Linux, going through the open folder keeps it short."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{_SOCKET}" if os.path.isdir("/proc/self/fd") else str(folder / _SOCKET)
+    finally:
+        os.close(descriptor)
+
+
+def _connect(folder: Path) -> socket.socket:
+    with _address(folder) as address, contextlib.ExitStack() as cleanup:
+        connection = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        connection.settimeout(_ANSWER_SECONDS)
+        connection.connect(address)
+        cleanup.pop_all()
+        return connection
+
+
+def claim(folder: Path) -> socket.socket:
+    """Listen in the folder, unless another watch already does."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with contextlib.suppress(OSError), _connect(folder):
+        raise EdgeinferError(f"another watch is using {folder}: give each its own --name")
+    (folder / _SOCKET).unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    with _address(folder) as address:
+        listener.bind(address)
+    (folder / _SOCKET).chmod(0o600)
+    listener.listen()
+    return listener
+
+
+def serve(listener: socket.socket, run: Callable[[str], dict[str, Any]]) -> None:
+    def answer_each() -> None:
+        while True:
+            connection, _ = listener.accept()
+            connection.settimeout(5)
+            with contextlib.suppress(OSError), connection, connection.makefile("rb") as lines:
+                try:
+                    answer = run(lines.readline(100).decode(errors="replace").strip())
+                except EdgeinferError as error:
+                    answer = {"error": str(error)}
+                connection.sendall(json.dumps(answer).encode() + b"\n")
+
+    threading.Thread(target=answer_each, name="control", daemon=True).start()
+
+
+def send(folder: Path, command: str) -> dict[str, Any]:
+    try:
+        with _connect(folder) as connection, connection.makefile("rb") as lines:
+            connection.sendall(command.encode() + b"\n")
+            answer: dict[str, Any] = json.loads(lines.readline())
+    except (OSError, ValueError) as error:
+        raise EdgeinferError(
+            f"no watch answers in {folder} ({one_line(error).lower()}): check --name or --data"
+        ) from error
+    if "error" in answer:
+        raise EdgeinferError(answer["error"])
+    return answer

@@ -1,0 +1,68 @@
+"""Events are dictionaries with an "event" key; see docs/watch.md. This file passes them on and puts them in words."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from edgeinfer.errors import EdgeinferError
+
+Event = dict[str, Any]
+Listener = Callable[[Event, bytes | None], None]
+"""Takes an event and, for a warning or a defect, its JPEG. It must not block."""
+
+
+class Events:
+    def __init__(self, *listeners: Listener) -> None:
+        self.listeners = list(listeners)
+        self.problems: dict[str, str] = {}
+        self._lock = threading.RLock()
+
+    def emit(self, event: str, picture: bytes | None = None, **fields: Any) -> None:
+        with self._lock:
+            for listener in self.listeners:
+                listener({"event": event, **fields}, picture)
+
+    def problem(self, part: str, message: str | None) -> None:
+        """Say once that a part (printer, broker, history...) has trouble, and once that it has none."""
+        with self._lock:
+            if self.problems.get(part) == message:
+                return
+            self.problems = {name: text for name, text in (self.problems | {part: message}).items() if text}
+            if message:
+                self.emit("problem", part=part, reason=message)
+            else:
+                self.emit("recovered", part=part)
+
+    @contextmanager
+    def reporting(self, part: str) -> Iterator[None]:
+        """For work whose failure must not stop the watch, such as writing to a full disk."""
+        try:
+            yield
+        except EdgeinferError as error:
+            self.problem(part, str(error))
+        else:
+            self.problem(part, None)
+
+
+_WORDS = {
+    "warning": "warning at frame {frame}: {reason}",
+    "defect": "DEFECT at frame {frame}: {reason}",
+    "cannot_see": "cannot see at frame {frame}: {reason}",
+    "can_see": "can see again at frame {frame}",
+    "paused": "the printer confirms that it is paused",
+    "cancelled": "the printer confirms that the print is cancelled",
+    "pause_failed": "THE PRINTER DID NOT STOP: {reason}",
+    "reminder": "the printer has been paused for {minutes} minutes",
+    "printer": "the printer is {state}",
+    "problem": "{part}: {reason}",
+    "recovered": "{part}: working again",
+    "taught": "feedback: {reason}",
+}
+
+
+def in_words(event: Event) -> str | None:
+    """A line for people, or None for the events that come with every frame."""
+    return _WORDS[event["event"]].format(**event) if event["event"] in _WORDS else None

@@ -1,0 +1,1 @@
+"""Telling MQTT subscribers, and Home Assistant, what a watch finds."""
