@@ -1,0 +1,125 @@
+"""Checks of an installation. Each returns what it found, or raises an error that names the fix.
+
+They import what they check as they go, since that is what may be broken.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import platform
+import struct
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import edgeinfer
+from edgeinfer.backend import accelerated_by
+from edgeinfer.errors import EdgeinferError, one_line
+
+if TYPE_CHECKING:
+    from edgeinfer.mqtt.broker import Broker
+    from edgeinfer.printers.base import Printer
+
+# Wheels for 32-bit Pis link to libraries that the system may lack.
+_REQUIRED = {
+    "numpy": ("numpy", "libopenblas0"),
+    "PIL.Image": ("pillow", "libopenjp2-7 libtiff6 libwebpdemux2 libwebpmux3 liblcms2-2 libxcb1"),
+}
+
+
+def required_libraries() -> None:
+    for module, (package, system_packages) in _REQUIRED.items():
+        try:
+            importlib.import_module(module)
+        except (ImportError, OSError) as error:
+            cause = one_line(error.__cause__ or error.__context__ or error)[:100]
+            raise EdgeinferError(
+                f"{package} does not load ({cause}): run `sudo apt install {system_packages}`, "
+                f"and if that is not enough, `{sys.executable} -m pip install --force-reinstall {package}`"
+            ) from error
+
+
+def back_end() -> str:
+    required_libraries()
+    bits = 8 * struct.calcsize("P")  # platform.machine() names the kernel, which can be 64-bit under a 32-bit system
+    system = f"{bits}-bit Python {platform.python_version()} on {platform.machine()}"
+    missing = [module for module in ("onnxruntime", "numba") if not accelerated_by(module)]
+    if not missing:
+        return f"ONNX Runtime and Numba, {system}"
+    advice = (
+        "as is normal on 32 bits"
+        if bits == 32
+        else f"for speed, install {' and '.join(missing)} and leave EDGEINFER_BACKEND unset"
+    )
+    return f"{'NumPy alone' if 'onnxruntime' in missing else 'ONNX Runtime without Numba'}, {system}; {advice}"
+
+
+def model(name_or_path: str) -> str:
+    import numpy as np
+
+    loaded = edgeinfer.load(name_or_path)
+    picture = np.random.default_rng(0).integers(0, 256, (180, 320, 3), np.uint8)
+    loaded.predict(picture)
+    started = time.perf_counter()
+    loaded.predict(picture)
+    return f"{loaded.name}, {1000 * (time.perf_counter() - started):.0f} ms a frame" + (
+        "" if loaded.may_pause else "; it only warns"
+    )
+
+
+def camera(source: str) -> str:
+    from edgeinfer.monitor.picture import why_unusable
+    from edgeinfer.sources.opening import is_recording, open_camera, replay
+    from edgeinfer.web import redacted
+
+    try:
+        if is_recording(source):
+            rgb = next(replay(Path(source)))[2].rgb()
+        else:
+            with contextlib.closing(open_camera(source)) as opened:
+                rgb = opened.newest().rgb()
+    except EdgeinferError as error:
+        raise EdgeinferError(
+            f"{error}. Check that the camera is on, and that its address opens in a browser"
+        ) from error
+    if reason := why_unusable(rgb):
+        raise EdgeinferError(f"the picture is {reason}: light the bed evenly, and aim and focus the camera on it")
+    return f"{rgb.shape[1]}x{rgb.shape[0]} from {redacted(source)}"
+
+
+def printer(found: Printer) -> str:
+    try:
+        state = found.status().state
+    except EdgeinferError as error:
+        raise EdgeinferError(f"{error}. Check the address and port, and that the printer is on") from error
+    return "; ".join([state, *(f"note: {concern}" for concern in found.concerns())])
+
+
+def broker(address: Broker) -> str:
+    from edgeinfer.mqtt.broker import refusal
+
+    client, answers = address.client(), []
+    client.on_connect = lambda _client, _data, _flags, code, *_: answers.append(refusal(code))
+    try:
+        client.connect(address.host, address.port, 5)
+        deadline = time.monotonic() + 5
+        while not answers and time.monotonic() < deadline and client.loop(0.1) == 0:
+            pass
+    except OSError as error:
+        fix = (
+            "give its CA with --mqtt-ca"
+            if "CERTIFICATE" in str(error)
+            else "check the host and port, and that it is running"
+        )
+        raise EdgeinferError(f"cannot reach {address} ({one_line(error)}): {fix}") from error
+    finally:
+        client.disconnect()
+    if answers != [None]:
+        raise EdgeinferError(
+            f"{address} {answers[0]}: check the login"
+            if answers
+            else f"{address} does not answer in MQTT: check the port, and mqtt:// against mqtts://"
+        )
+    return f"connected to {address}"
