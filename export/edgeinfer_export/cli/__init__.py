@@ -1,0 +1,1 @@
+"""Commands that join `edgeinfer` through its entry point."""

@@ -1,0 +1,165 @@
+"""Measure a detector on labelled stills and on whole prints, and write an HTML report."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import edgeinfer
+from edgeinfer.cli import common
+from edgeinfer.errors import EdgeinferError, needs_extra
+
+if TYPE_CHECKING:
+    from edgeinfer_export.datasets import Still, WholePrint
+    from edgeinfer_export.evaluation.prints import PrintResult
+    from edgeinfer_export.evaluation.stills import SourceResult
+
+Item = TypeVar("Item", "Still", "WholePrint")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        nargs="?",
+        type=Path,
+        metavar="DATA",
+        help="a folder with ok and defect folders in it, or a CSV manifest",
+    )
+    parser.add_argument("--prints", type=Path, metavar="CSV", help="a list of whole prints (sequences.csv in DATA)")
+    parser.add_argument(
+        "--healthy",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="healthy prints, each a folder or a video",
+    )
+    parser.add_argument(
+        "--failed",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("PATH", "ONSET"),
+        help="a failed print and its first bad frame, counted from 0",
+    )
+    parser.add_argument("--split", nargs="+", help="which parts of a manifest to use (dev or val, if it has one)")
+    parser.add_argument("--source", nargs="+", help="only stills of these sources")
+    parser.add_argument("-o", "--output", type=Path, default=Path("report.html"), metavar="FILE", help="(%(default)s)")
+    common.add_model(parser)
+    common.add_json(parser)
+    common.add_alarm(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from edgeinfer.monitor.alarm import DEFECT, Alarm
+    from edgeinfer_export.evaluation.prints import replay_print
+    from edgeinfer_export.evaluation.stills import by_source, score_stills
+
+    settings, (stills, wholes) = common.settings_from(args), _chosen(args)
+    if args.output.suffix.lower() not in (".html", ".htm"):
+        raise EdgeinferError(f"the report is a web page: end {args.output} with .html")
+    model = edgeinfer.load(args.model)
+    if set(model.labels) != {"ok", "defect"}:
+        raise EdgeinferError(f"{args.model} has the labels {', '.join(model.labels)}, not ok and defect")
+    scored, left_out = score_stills(model, stills)
+    followed = []
+    for whole in wholes:
+        try:
+            followed.append(replay_print(model, settings, whole))
+        except EdgeinferError as error:
+            left_out.append(str(error))
+    for line in left_out:
+        common.tell(f"edgeinfer: left out {line}", error=True)
+    if not scored and not followed:
+        raise EdgeinferError("nothing is left to measure")
+    sources = by_source(scored)
+    (_print_json if args.json else _print_words)(sources, followed)
+
+    with needs_extra("report"):
+        from edgeinfer_export.evaluation import sections
+        from edgeinfer_export.report import Report
+
+    report = Report(f"Evaluation of {model.name}")
+    splits = sorted({item.split for item in (*stills, *wholes)} - {""})
+    report.note(
+        f"Data: {args.data or args.prints or 'the prints below'}{''.join(f', {split}' for split in splits)}. Back end: {model.backend}. "
+        f"Sensitivity {settings.sensitivity:g}, hold {settings.hold:g} s, grace {settings.grace:g} s."
+    )
+    if scored:
+        sections.add_stills(report, sources, scored)
+    if followed:
+        sections.add_prints(report, followed, Alarm(settings, model.thresholds).thresholds()[DEFECT])
+    if left_out:
+        report.heading("Left out")
+        report.table(["what and why"], [[line] for line in left_out])
+    report.save(args.output)
+    common.tell(f"Wrote {args.output}", error=args.json)
+    return 0
+
+
+def _chosen(args: argparse.Namespace) -> tuple[list[Still], list[WholePrint]]:
+    from edgeinfer_export.datasets import WholePrint, prints_beside, read_prints, read_stills
+
+    stills = _in_split(read_stills(args.data), args.split) if args.data else []
+    if unknown := set(args.source or ()) - {still.source for still in stills}:
+        raise EdgeinferError(
+            f"there is no source {', '.join(sorted(unknown))} among {', '.join(sorted({s.source for s in stills}))}"
+        )
+    stills = [still for still in stills if not args.source or still.source in args.source]
+    listed = (
+        read_prints(args.prints) if args.prints else prints_beside(args.data) if args.data and not args.source else []
+    )
+    wholes = _in_split(listed, args.split) + [WholePrint(path, False) for path in args.healthy]
+    for path, onset in args.failed:
+        if not onset.isdecimal():
+            raise EdgeinferError(f"the onset of {path} is {onset!r}: give a frame's number")
+        wholes.append(WholePrint(Path(path), True, int(onset)))
+    for whole in wholes:
+        if not whole.path.exists():
+            raise EdgeinferError(f"there is no {whole.path}")
+    if not stills and not wholes:
+        raise EdgeinferError(
+            "there is nothing to measure: give DATA, --prints, --healthy or --failed, and a --split that exists"
+        )
+    return stills, wholes
+
+
+def _in_split(items: list[Item], wanted: list[str] | None) -> list[Item]:
+    from edgeinfer_export.datasets import CHOOSING_SPLITS
+
+    splits = {split.lower() for split in wanted or ()} or {item.split for item in items} & CHOOSING_SPLITS
+    return [item for item in items if not splits or item.split in splits]
+
+
+def _print_json(sources: list[SourceResult], followed: list[PrintResult]) -> None:
+    from edgeinfer_export.evaluation.prints import totals
+
+    for result in sources:
+        counts = {"ok": int((~result.truth).sum()), "defect": int(result.truth.sum()), "groups": result.groups}
+        common.print_json(
+            {"source": result.source, **counts, **{name: asdict(value) for name, value in result.metrics.items()}}
+        )
+    for one in followed:
+        fields = ("onset", "false_warnings", "false_pauses", "caught_at", "delay_frames", "delay_seconds")
+        common.print_json(
+            {"print": one.name, "frames": len(one.scores), **{field: getattr(one, field) for field in fields}}
+        )
+    if followed:
+        common.print_json({"prints": len(followed), **totals(followed)})
+
+
+def _print_words(sources: list[SourceResult], followed: list[PrintResult]) -> None:
+    from edgeinfer_export.evaluation.prints import in_words, outcome, totals
+
+    for result in sources:
+        found = result.metrics
+        common.tell(
+            f"{result.source} ({len(result.truth)} stills): AUC {found['auc']}, recall {found['recall']}, ok called defect {found['false_alarm_rate']}"
+        )
+    for one in followed:
+        common.tell(f"{one.name}: {outcome(one)}")
+    if followed:
+        common.tell(in_words(totals(followed)))

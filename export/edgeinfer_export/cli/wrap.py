@@ -1,0 +1,55 @@
+"""Make a model file from an ONNX image classifier of your own."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from edgeinfer.cli import common
+from edgeinfer.errors import EdgeinferError, needs_extra
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("graph", type=Path, metavar="ONNX")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+    parser.add_argument(
+        "--labels",
+        nargs="+",
+        required=True,
+        help="in the order of the graph's scores; ok and defect for a print detector",
+    )
+    parser.add_argument(
+        "--size",
+        nargs=2,
+        type=common.at_least(1),
+        metavar=("WIDTH", "HEIGHT"),
+        help="needed if the graph leaves it open",
+    )
+    parser.add_argument(
+        "--mean",
+        nargs="+",
+        type=float,
+        default=[0.0],
+        help="the input is (pixel / 255 - mean) / std; one, or one a channel (0)",
+    )
+    parser.add_argument("--std", nargs="+", type=float, default=[1.0], help="(1)")
+    parser.add_argument("--bgr", action="store_true", help="the graph takes blue, green, red")
+    parser.add_argument(
+        "--gives", choices=("logits", "probabilities"), help="(probabilities if it ends in Softmax or Sigmoid)"
+    )
+    parser.add_argument("--may-pause", action="store_true", help="let it pause a printer; otherwise it only warns")
+
+
+def run(args: argparse.Namespace) -> int:
+    with needs_extra("wrap"):
+        from edgeinfer_export.wrapping import wrap
+
+    common.refuse_overwriting(args.output, args.graph)
+    labels = [label.strip() for given in args.labels for label in given.split(",") if label.strip()]
+    if len(set(labels)) != len(labels) or len(labels) < 2:
+        raise EdgeinferError("give at least two labels, each once")
+    file = wrap(args.graph, labels, size=args.size, mean=args.mean, std=args.std, bgr=args.bgr, gives=args.gives)
+    file.manifest["may_pause"] = args.may_pause
+    file.save(args.output)
+    common.tell(f"Wrote {args.output}. Both back ends run it, and agree.")
+    return 0

@@ -1,0 +1,1 @@
+"""Con4ViT, the print-failure detector."""

@@ -1,0 +1,95 @@
+"""The two configurations: a convolutional stem, then four transformer encoder blocks."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from edgeinfer.runtime.inputs import ImageInput
+from edgeinfer_export.con4vit.stem import CHANNELS, STRIDE, Stem
+from edgeinfer_export.pretrained import IMAGENET_MEAN, IMAGENET_STD
+
+# A 720p JPEG decoded at a quarter of its size is just large enough for this.
+DETECTOR_INPUT = ImageInput("image", 176, 320, STRIDE, IMAGENET_MEAN, IMAGENET_STD)
+PAPER_INPUT = ImageInput("image", 128, 128)
+
+
+class EncoderBlock(nn.Module):
+    def __init__(self, width: int, heads: int, head_width: int, hidden: int) -> None:
+        super().__init__()
+        self.heads, self.head_width = heads, head_width
+        self.norm = nn.LayerNorm(width)
+        self.query, self.key, self.value = (nn.Linear(width, heads * head_width) for _ in range(3))
+        self.merge = nn.Linear(heads * head_width, width)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width)
+        )
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        normed = self.norm(tokens)
+        batch = 1 if torch.onnx.is_in_onnx_export() else len(tokens)  # constant shapes keep the graph small
+        query, key, value = (
+            layer(normed).reshape(batch, -1, self.heads, self.head_width).transpose(1, 2)
+            for layer in (self.query, self.key, self.value)
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, scale=self.head_width**-0.5)
+        tokens = tokens + self.merge(attended.transpose(1, 2).reshape(batch, -1, self.heads * self.head_width))
+        return tokens + self.feed_forward(tokens)
+
+
+class PaperNetwork(nn.Module):
+    """Mawardi et al. (2025). The paper gives no widths; these reach its 6.7 M parameters."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = ((3, 32), (32, 64), (64, 128))
+        self.stem = nn.Sequential(
+            *(layer for a, b in widths for layer in (nn.Conv2d(a, b, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)))
+        )
+        self.blocks = nn.Sequential(*(EncoderBlock(128, 8, 128, 256) for _ in range(4)))
+        self.classify = nn.Sequential(nn.Flatten(), nn.Linear(256 * 128, 128), nn.ReLU(), nn.Linear(128, 2))
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return self.from_features(self.stem(image))
+
+    def from_features(self, features: torch.Tensor) -> torch.Tensor:
+        return self.classify(self.blocks(features.flatten(2).transpose(1, 2)))
+
+
+class PlaceEncoder(nn.Module):
+    """From the stem's features to a logit for each place.
+
+    A depthwise convolution stands in for position embeddings, so any picture shape works and no place is special.
+    """
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(CHANNELS, width, 1))
+        self.neighbours = nn.Conv2d(width, width, 3, padding=1, groups=width)
+        blocks = [EncoderBlock(width, 1, 32, 96) for _ in range(4)]
+        for block in blocks:  # start local: attention over the whole view is the easy way to learn the printer by heart
+            nn.init.zeros_(block.merge.weight)
+        self.blocks = nn.Sequential(*blocks)
+        self.score = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        grid = self.embed(features)
+        grid = grid + self.neighbours(grid.relu())
+        logits = 2 * self.score(self.blocks(grid.flatten(2).transpose(1, 2))) - 2
+        return logits.reshape(-1, 1, features.shape[2], features.shape[3])
+
+    @torch.no_grad()
+    def shift(self, logits: float) -> None:
+        self.get_parameter("score.1.bias").add_(logits / 2)
+
+
+class Detector(nn.Module):
+    def __init__(self, stem: Stem | None = None) -> None:
+        super().__init__()
+        self.stem = Stem() if stem is None else stem
+        self.encoder = PlaceEncoder()
+
+    def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        features = self.stem(image)
+        return self.encoder(features), features

@@ -1,0 +1,1 @@
+"""Measuring a detector on stills and on whole prints, and the HTML report."""

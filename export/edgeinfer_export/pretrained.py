@@ -1,0 +1,19 @@
+"""Public pretrained weights, fetched by name from huggingface.co when a training run asks for them."""
+
+from __future__ import annotations
+
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+
+from edgeinfer.errors import EdgeinferError, one_line
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def pretrained_weights(name: str) -> dict[str, torch.Tensor]:
+    try:
+        return load_file(hf_hub_download(name, "model.safetensors"))
+    except Exception as error:  # the hub client raises its own, httpx's and the system's errors
+        raise EdgeinferError(f"cannot download {name} from huggingface.co: {one_line(error)}") from error

@@ -1,0 +1,68 @@
+"""From a PyTorch network to a calibrated int8 ONNX graph."""
+
+from __future__ import annotations
+
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime import quantization
+from torch import nn
+
+from edgeinfer_export.packing import OPSET
+
+
+def to_onnx(network: nn.Module, example: np.ndarray, outputs: list[str], *, any_size: bool = False) -> onnx.ModelProto:
+    buffer = io.BytesIO()
+    axes = {"image": {2: "height", 3: "width"}} if any_size else None
+    with warnings.catch_warnings(action="ignore"):  # the tracing exporter is deprecated, but needs no further packages
+        torch.onnx.export(
+            network.eval(),
+            (torch.from_numpy(example),),
+            buffer,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=outputs,
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(buffer.getvalue())
+
+
+class _Feeds(quantization.CalibrationDataReader):
+    def __init__(self, images: Iterable[np.ndarray]) -> None:
+        self._feeds = ({"image": image} for image in images)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._feeds, None)
+
+
+def to_int8(
+    graph: onnx.ModelProto, images: list[np.ndarray], chosen: Callable[[onnx.NodeProto], bool]
+) -> onnx.ModelProto:
+    """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight."""
+    logging.disable(logging.WARNING)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+            onnx.save(graph, source)
+            quantization.quantize_static(
+                source,
+                target,
+                _Feeds(images),
+                nodes_to_quantize=[node.name for node in graph.graph.node if chosen(node)],
+                per_channel=True,
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+                extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+            )
+            return onnx.load(target)
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,62 @@
+"""CSV files as spreadsheets and people save them."""
+
+from __future__ import annotations
+
+import csv
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgeinfer.errors import EdgeinferError, one_line
+
+
+@dataclass
+class Row:
+    file: Path
+    line: int
+    cells: dict[str, str]
+
+    def get(self, column: str, default: str = "") -> str:
+        return self.cells.get(column) or default
+
+    def fault(self, message: str) -> EdgeinferError:
+        return EdgeinferError(f"{self.file}, line {self.line}: {message}")
+
+    def path(self) -> Path:
+        found = self.file.parent / self.get("path").replace("\\", "/")
+        if not self.get("path") or not found.exists():
+            raise self.fault(f"there is no {self.get('path') or 'path'}")
+        return found
+
+    def number(self, column: str) -> float | None:
+        if not (text := self.get(column)):
+            return None
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = -1
+        ambiguous = len(text.partition(",")[2]) == 3  # 1,234 may be either
+        if ambiguous or not 0 <= value < float("inf"):
+            raise self.fault(f"{column} is {text!r}: write a plain number, such as 30 or 29.8")
+        return value
+
+
+def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
+    """The rows under the first line that names the required columns, in any case, with any common separator."""
+    try:
+        text = file.read_text("utf-8-sig")
+        for separator in ",;\t|":
+            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            for cells in reader:
+                header = ["_".join(cell.lower().split()) for cell in cells]
+                if set(required) <= set(header):
+                    rows = [
+                        Row(file, reader.line_num, dict(zip(header, map(str.strip, row), strict=False)))
+                        for row in reader
+                    ]
+                    return [row for row in rows if any(row.cells.values())]
+    except UnicodeDecodeError as error:
+        raise EdgeinferError(f"{file} is not UTF-8 text: save it as CSV UTF-8") from error
+    except (OSError, csv.Error) as error:
+        raise EdgeinferError(f"cannot read {file}: {one_line(error)}") from error
+    raise EdgeinferError(f"{file} has no header line with the columns {' and '.join(required)}")
