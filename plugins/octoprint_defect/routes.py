@@ -1,0 +1,143 @@
+"""The plugin's HTTP routes, under /plugin/edgeinfer/. Each one names the permission that it needs."""
+
+from __future__ import annotations
+
+import base64
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import flask
+import octoprint.plugin
+from octoprint.access import ADMIN_GROUP, READONLY_GROUP, USER_GROUP
+from octoprint.access.permissions import Permissions
+from octoprint.server.util.csrf import add_csrf_cookie
+
+from edgeinfer.errors import EdgeinferError, require_choice
+from edgeinfer.monitor.view import Box
+from octoprint_defect import webcam
+from octoprint_defect.options import Options
+from octoprint_defect.supervisor import Supervisor
+from octoprint_defect.trial import Trial
+
+PERMISSIONS = [
+    {
+        "key": "VIEW",
+        "name": "View",
+        "description": "See the picture, the score and the alerts.",
+        "roles": ["view"],
+        "permissions": ["WEBCAM"],
+        "default_groups": [ADMIN_GROUP, USER_GROUP, READONLY_GROUP],
+    },
+    {
+        "key": "CONTROL",
+        "name": "Control",
+        "description": "Pause, resume, mute, give feedback and draw areas to ignore.",
+        "roles": ["control"],
+        "permissions": ["PRINT"],
+        "default_groups": [ADMIN_GROUP, USER_GROUP],
+    },
+]
+_VIEW, _CONTROL, _SETTINGS = "PLUGIN_EDGEINFER_VIEW", "PLUGIN_EDGEINFER_CONTROL", "SETTINGS"
+
+
+def _route(rule: str, permission: str, method: str = "GET") -> Callable[[Callable[..., Any]], Any]:
+    def decorate(view: Callable[..., Any]) -> Any:
+        @functools.wraps(view)
+        def guarded(*args: Any, **kwargs: Any) -> flask.Response:
+            if not getattr(Permissions, permission).can():
+                flask.abort(403)
+            try:
+                response = flask.make_response(view(*args, **kwargs))
+            except EdgeinferError as error:
+                response = flask.make_response({"error": str(error)}, 400 if method == "POST" else 503)
+            response.headers["Cache-Control"] = "no-store"
+            return response
+
+        return octoprint.plugin.BlueprintPlugin.route(rule, methods=[method])(guarded)
+
+    return decorate
+
+
+def _body() -> dict[str, Any]:
+    body = flask.request.get_json(silent=True)
+    if not isinstance(body, dict):
+        raise EdgeinferError("send a JSON object")
+    return body
+
+
+class Routes(octoprint.plugin.BlueprintPlugin):
+    supervisor: Supervisor
+    trial: Trial
+    options: Options
+    change_settings: Callable[..., None]
+    settings_problem: str | None
+
+    def is_blueprint_csrf_protected(self) -> bool:
+        return True
+
+    @_route("/", _VIEW)
+    def page(self) -> flask.Response:
+        """The tab alone, for phones, which OctoPrint's own layout does not fit."""
+        return add_csrf_cookie(flask.make_response(flask.render_template("edgeinfer_page.html")))
+
+    @_route("/status", _VIEW)
+    def status(self) -> dict[str, Any]:
+        try:
+            overview = self.supervisor.call("overview", 5)
+        except EdgeinferError as error:
+            overview = {"state": "unavailable", "reason": str(error), "problems": []}
+        overview["problems"] += [self.settings_problem] if self.settings_problem else []
+        turned = webcam.orientation()
+        return overview | {
+            "ignore": [turned.to_view(box) for box in self.options.watch.ignore],
+            "material": self.options.profile.material,
+            "tested": self.options.is_tested,
+            "trial": {"state": self.trial.state, "reason": self.trial.reason},
+            "pid": self.supervisor.pid,
+            "failures": self.supervisor.failures,
+            "can_control": getattr(Permissions, _CONTROL).can(),
+        }
+
+    @_route("/picture", _VIEW)
+    def picture(self) -> flask.Response:
+        picture = self.supervisor.call("picture", 30)
+        headers = {"X-Cannot-See": picture["cannot_see"] or ""}
+        return flask.Response(base64.b64decode(picture["jpeg"]), mimetype="image/jpeg", headers=headers)
+
+    @_route("/alerts/<alert>", _VIEW)
+    def alert_picture(self, alert: str) -> flask.Response:
+        return flask.Response(
+            base64.b64decode(self.supervisor.call("alert_picture", alert=alert)), mimetype="image/jpeg"
+        )
+
+    @_route("/command", _CONTROL, "POST")
+    def command(self) -> dict[str, Any]:
+        body = _body()
+        alert = None if body.get("alert") is None else str(body["alert"])
+        return dict(self.supervisor.call("command", 30, command=str(body.get("command")), alert=alert))
+
+    @_route("/ignore", _CONTROL, "POST")
+    def ignore(self) -> dict[str, Any]:
+        """Areas are drawn on the turned picture and stored for the camera's own, so they survive a change of flips."""
+        areas, turned = _body().get("areas"), webcam.orientation()
+        if not isinstance(areas, list):
+            raise EdgeinferError("areas must be a list")
+        self.change_settings(ignore=[list(turned.to_camera(Box.parse(area))) for area in areas])
+        return {}
+
+    @_route("/setup", _SETTINGS, "POST")
+    def setup(self) -> dict[str, Any]:
+        body = _body()
+        require_choice("step", body.get("step"), ("material", "test", "confirm"))
+        if body["step"] == "material":
+            self.change_settings(material=body.get("material"))
+        elif body["step"] == "test":
+            self.trial.start(self.options.way_of_pausing, can_start_a_job=self.options.moonraker is None)
+        elif self.trial.state != "paused":
+            raise EdgeinferError("run the test pause first")
+        else:
+            action = "cancel" if self._settings.get(["action"]) == "cancel" else "pause"
+            self.change_settings(tested=self.trial.way_of_pausing, action=action)
+            self.trial.state = "confirmed"
+        return {}
