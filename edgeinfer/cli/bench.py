@@ -1,0 +1,48 @@
+"""Time each kernel and each shipped model beside the fastest peer installed."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+from pathlib import Path
+
+from edgeinfer.cli import common
+from edgeinfer.errors import needs_extra
+
+_SECONDS_A_CASE = 0.4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    common.add_json(parser)
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the speedups, as .png, .svg or .pdf")
+
+
+def run(args: argparse.Namespace) -> int:
+    from edgeinfer.bench import machine, suite, table
+
+    if args.plot:
+        with needs_extra("report"):
+            from edgeinfer.bench import plot
+        plot.format_of(args.plot)
+
+    if not args.json:
+        common.tell(
+            "Best times on 720p frames, one thread. A first call compiles a kernel, or loads it from the cache."
+        )
+        common.tell(table.HEADER)
+    results = []
+    for result in itertools.chain(suite.kernel_results(_SECONDS_A_CASE), suite.model_results(_SECONDS_A_CASE)):
+        results.append(result)
+        if args.json:
+            common.print_json(result.as_json() | {"machine": machine.describe()})
+        else:
+            common.tell(table.row(result))
+
+    # Last, because a Pi's temperature and throttling matter after the load.
+    facts = machine.describe()
+    if not args.json:
+        for line in ["", *table.machine_lines(facts)]:
+            common.tell(line)
+    if args.plot:
+        plot.save(results, facts["cpu"], args.plot)
+    return 0
