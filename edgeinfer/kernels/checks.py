@@ -23,7 +23,7 @@ def array(name: str, value: Any, dtypes: tuple[np.dtype, ...]) -> np.ndarray:
         raise KernelArgumentError(f"{name} must be {' or '.join(map(str, dtypes))}, not {value.dtype}")
     if value.size == 0:
         raise KernelArgumentError(f"{name} is empty: its shape is {value.shape}")
-    return np.asarray(value)
+    return value if type(value) is np.ndarray else np.asarray(value)
 
 
 def image(value: Any, name: str = "image", dtypes: tuple[np.dtype, ...] = (UINT8, FLOAT32)) -> np.ndarray:
@@ -67,13 +67,14 @@ def numbers(name: str, value: Any, count: int, things: str) -> np.ndarray:
         result[:] = value
     except (TypeError, ValueError, OverflowError):
         result[:] = np.nan
-    if not np.isfinite(result).all():
+    if np.count_nonzero(np.isfinite(result)) < count:
         raise KernelArgumentError(f"{name} must be one finite number, or one for each of the {count} {things}")
     return result
 
 
 def threads(value: Any) -> int:
-    return integer("threads", value, 1, 1024)
+    # The usual value skips the general check: a small kernel takes only microseconds.
+    return 1 if type(value) is int and value == 1 else integer("threads", value, 1, 1024)
 
 
 def output(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -88,13 +89,19 @@ def output(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return out
 
 
+def _may_overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    if first.flags.owndata and second.flags.owndata:
+        return first is second
+    return np.may_share_memory(first, second)
+
+
 def source(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """`values` as the loops read them: contiguous, and apart from `out`.
 
     The result is always read-only, because Numba would compile a loop again for a writable array.
     """
     flags = values.flags
-    usable = flags.c_contiguous and flags.aligned and (out is None or not np.may_share_memory(values, out))
+    usable = flags.c_contiguous and flags.aligned and (out is None or not _may_overlap(values, out))
     result = values.view() if usable else values.copy()
     result.setflags(write=False)
     return result

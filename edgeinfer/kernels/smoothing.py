@@ -8,8 +8,9 @@ from edgeinfer.backend import accelerated_by
 from edgeinfer.kernels import checks, compiled, reference
 from edgeinfer.kernels.checks import FLOAT32, UINT8, KernelArgumentError
 
-# The loops are unrolled for their size, which stops paying once the window is far larger than the registers.
+# The loops are unrolled for their size and channels, which stops paying far beyond what the registers hold.
 _LARGEST_COMPILED_SIZE = 31
+_MOST_COMPILED_CHANNELS = 16
 # Beyond this, the uint8 Gaussian's truncations would add up to half a grey level.
 _LARGEST_SIZE = 127
 
@@ -39,7 +40,7 @@ def acsf(
     size, sigma = _window(size, sigma)
     out = checks.output(out, image.shape, FLOAT32)
     images, results = checks.as_batch(checks.source(image, out)), checks.as_batch(out)
-    if size <= _LARGEST_COMPILED_SIZE and accelerated_by("numba"):
+    if size <= _LARGEST_COMPILED_SIZE and images.shape[3] <= _MOST_COMPILED_CHANNELS and accelerated_by("numba"):
         compiled.float_smoothing.acsf(images, size, sigma, results, threads)
     else:
         reference.acsf(images, size, sigma, results)

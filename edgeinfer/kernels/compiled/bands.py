@@ -21,9 +21,9 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def in_bands(loop: Callable[..., Any], rows: int, threads: int, *arguments: Any) -> list[Any]:
     """Call `loop(start, stop, *arguments)` on bands that together cover `rows`, and return the results in order."""
-    bands = min(threads, rows)
-    if bands == 1:
+    if threads == 1 or rows == 1:
         return [loop(0, rows, *arguments)]
+    bands = min(threads, rows)
     edges = [rows * band // bands for band in range(bands + 1)]
     pool = _pool(os.getpid())
     others = [pool.submit(loop, edges[band], edges[band + 1], *arguments) for band in range(1, bands)]

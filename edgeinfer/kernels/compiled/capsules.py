@@ -16,8 +16,8 @@ BLOCK = 16  # inputs whose couplings are computed together
 
 
 def squash(capsules: np.ndarray, out: np.ndarray, threads: int) -> None:
-    dimensions = capsules.shape[1]
-    in_bands(squash_loop(dimensions), len(capsules), threads, capsules, out)
+    count, dimensions = capsules.shape
+    in_bands(squash_loop(dimensions), count, threads, capsules, out)
 
 
 def votes(capsules: np.ndarray, weights: np.ndarray, scales: np.ndarray, out: np.ndarray, threads: int) -> None:

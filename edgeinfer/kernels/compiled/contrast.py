@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from edgeinfer.kernels.compiled import simd
 from edgeinfer.kernels.compiled.bands import in_bands
 from edgeinfer.kernels.compiled.jit import kernel
 
-RUN = 1 << 15  # so many squared bytes fit an int32
+LANES = 32
+PAIRS = LANES // 2
+RUN = 256 * LANES  # each lane's sum of so many pixels fits a uint16
 
 
 def normalizers(images: np.ndarray, threads: int) -> np.ndarray:
@@ -29,37 +32,49 @@ def finish_moments(images: np.ndarray, moments: np.ndarray) -> None:
         for c in range(channels):
             mean = moments[n, c, 0] / (height * width)
             variance = moments[n, c, 1] / (height * width) - mean * mean
-            moments[n, c, 0] = mean + images[n, 0, 0, c]
+            moments[n, c, 0] = mean if images.itemsize == 1 else mean + images[n, 0, 0, c]
             moments[n, c, 1] = 0.0 if variance <= 0 else 1 / np.sqrt(variance)
 
 
 @functools.cache
 def moments_loop(channels: int, is_bytes: bool) -> Any:
+    span = LANES * channels
+
+    @kernel
     def sum_moments(start: int, stop: int, images: np.ndarray) -> np.ndarray:
-        """Sums and sums of squares, measured from the first pixel so that a flat channel gives exact zeros."""
+        """Sums and sums of squares. Floats are measured from the first pixel, so a flat channel gives exact zeros."""
         count, height, width, _ = images.shape
         moments = np.zeros((count, channels, 2))
         flat = images.reshape(-1)
         for n in range(start // height, (stop - 1) // height + 1):
             end = min(stop, (n + 1) * height) * width
-            for at in range(max(start, n * height) * width, end, RUN):
+            for first in range(max(start, n * height) * width, end, RUN):
+                last = min(first + RUN, end)
+                whole = last - (last - first) % LANES
                 for c in range(channels):
-                    run, pixels, first = flat[at * channels + c :], min(end - at, RUN), images[n, 0, 0, c]
+                    origin = 0.0 if is_bytes else np.float64(images[n, 0, 0, c])
                     if is_bytes:
-                        whole_sum = whole_squares = np.int32(0)
-                        for i in range(pixels):
-                            step = np.int16(np.int16(run[i * channels]) - np.int16(first))
-                            whole_sum = np.int32(whole_sum + step)
-                            whole_squares = np.int32(whole_squares + step * step)
-                        linear, squares = float(whole_sum), float(whole_squares)
+                        byte_sums, byte_squares = simd.full(LANES, 0, np.uint16), simd.full(PAIRS, 0, np.int32)
+                        for i in range(first, whole, LANES):
+                            pixels = simd.every(simd.load(images, i * channels + c, span), channels)
+                            wide = simd.convert(pixels, np.int32)
+                            byte_sums += simd.convert(pixels, np.uint16)
+                            byte_squares += simd.group_sums(wide * wide, 2)
+                        linear = simd.total(simd.convert(byte_sums, np.float64))
+                        squares = simd.total(simd.convert(byte_squares, np.float64))
                     else:
-                        linear = squares = 0.0
-                        for i in range(pixels):
-                            difference = np.float64(run[i * channels]) - first
-                            linear += difference
-                            squares += difference * difference
+                        sums = sums_of_squares = simd.full(PAIRS, 0, np.float64)
+                        for i in range(first, whole, LANES):
+                            pixels = simd.every(simd.load(images, i * channels + c, span), channels)
+                            steps = simd.convert(pixels, np.float64) - origin
+                            sums += simd.group_sums(steps, 2)
+                            sums_of_squares += simd.group_sums(steps * steps, 2)
+                        linear, squares = simd.total(sums), simd.total(sums_of_squares)
+                    for i in range(whole, last):
+                        step = flat[i * channels + c] - origin
+                        linear, squares = linear + step, squares + step * step
                     moments[n, c, 0] += linear
                     moments[n, c, 1] += squares
         return moments
 
-    return kernel(sum_moments, any_order=True)
+    return sum_moments

@@ -4,11 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
 from edgeinfer.kernels.compiled.simd import Vector, fold, primitive, shuffle
+
+_ONE_DOT_PRODUCT = """
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
+  %wide_a = sext <16 x i8> %a to <16 x i32>
+  %wide_b = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %wide_a, %wide_b
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
 
 
 @primitive
@@ -17,9 +28,13 @@ def group_dots(typing: Any, first: Any, second: Any, size: Any) -> Any:
     run = size.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        features = context.codegen().magic_tuple()[2].split(",")
-        for feature, width, dots_of_four in (("+dotprod", 16, _arm_dots_of_four), ("+avx2", 32, _avx2_dots_of_four)):
-            if feature in features and run % 4 == 0 and first.lanes % width == 0:
+        triple, cpu, features = context.codegen().magic_tuple()
+        choices = (
+            (_has_sdot(triple, cpu, features), 16, _arm_dots_of_four),
+            ("+avx2" in features.split(","), 32, _avx2_dots_of_four),
+        )
+        for is_available, width, dots_of_four in choices:
+            if is_available and run % 4 == 0 and first.lanes % width == 0:
                 sums = ir.Constant(_integers(32, first.lanes // 4), None)
                 for start in range(0, first.lanes, width):
                     operands = (shuffle(builder, value, range(start, start + width)) for value in arguments[:2])
@@ -31,8 +46,16 @@ def group_dots(typing: Any, first: Any, second: Any, size: Any) -> Any:
     return Vector(types.int32, first.lanes // run)(first, second, size), emit
 
 
+def _has_sdot(triple: str, cpu: str, features: str) -> bool:
+    """On Linux, LLVM leaves `sdot` out of the CPU's features and infers it from its name. So see what it emits."""
+    if not triple.startswith(("aarch64", "arm64")):
+        return False
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
+    return "sdot" in machine.emit_assembly(binding.parse_assembly(_ONE_DOT_PRODUCT))
+
+
 def _arm_dots_of_four(builder: Any, first: Any, second: Any) -> Any:
-    """LLVM finds `sdot` by itself only in a loop that ends in a single sum."""
+    """LLVM finds `sdot` by itself only where all lanes end in a single sum."""
     sums = _integers(32, 4)
     return _call(builder, "aarch64.neon.sdot.v4i32.v16i8", sums, ir.Constant(sums, None), first, second)
 

@@ -46,7 +46,7 @@ def smoothing_loop(size: int, channels: int) -> Any:
     reach = size // 2
     margin = reach * channels
     head = (margin + LANES - 1) // LANES * LANES  # whole vectors that need the padding at the start of a line
-    lag = head + 3 * LANES  # long enough for a store to have left the queue before it is loaded
+    lag = head + 2 * LANES  # long enough for a store to have left the queue before it is loaded
     pattern = channels + LANES
 
     @kernel

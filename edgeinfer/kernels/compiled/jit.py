@@ -47,15 +47,14 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def kernel(function: Callable[..., Any], *, any_order: bool = False) -> Any:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile a loop that Python calls. It releases the GIL, and is cached on disk where that is possible.
 
     A nested function is compiled for the numbers that it closes over, and gets a symbol and a cache file of its own.
-    `any_order` lets LLVM reorder float sums, which it must do to vectorise them.
     """
     function.__qualname__ += "".join(f"_{cell.cell_contents}" for cell in function.__closure__ or ())
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher: Any = numba.njit(fastmath={"reassoc", "contract"} if any_order else False, **options)(function)
+    dispatcher: Any = numba.njit(**options)(function)
     with contextlib.suppress(RuntimeError, OSError):  # no cache folder is writable
         dispatcher._cache = _ForgivingCache(function)
     return dispatcher

@@ -223,6 +223,19 @@ def count_ones(typing: Any, vector: Any) -> Any:
 
 
 @primitive
+def average(typing: Any, first: Any, second: Any) -> Any:
+    """(first + second + 1) // 2 for bytes, without overflow."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = ir.VectorType(ir.IntType(16), first.lanes)
+        a, b = (builder.zext(value, wide) for value in arguments)
+        ones = ir.Constant(wide, [1] * first.lanes)
+        return builder.trunc(builder.lshr(builder.add(builder.add(a, b), ones), ones), arguments[0].type)
+
+    return first(first, second), emit
+
+
+@primitive
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return _lanewise(lambda builder, *operands: builder.select(*operands), mask, chosen, otherwise)
 
@@ -310,9 +323,12 @@ def fold(builder: Any, value: Any, size: int, combine: Callable[[Any, Any], Any]
 
 @primitive
 def group_sums(typing: Any, vector: Any, size: Any) -> Any:
-    """The sum of each run of `size` float lanes."""
-    result = Vector(vector.element, vector.lanes // size.literal_value)
-    return result(vector, size), lambda _, builder, __, args: fold(builder, args[0], size.literal_value, builder.fadd)
+    """The sum of each run of `size` lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return fold(builder, arguments[0], size.literal_value, builder.fadd if vector.is_float else builder.add)
+
+    return Vector(vector.element, vector.lanes // size.literal_value)(vector, size), emit
 
 
 @primitive

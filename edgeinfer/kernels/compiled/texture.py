@@ -13,22 +13,27 @@ from edgeinfer.kernels.compiled import simd
 from edgeinfer.kernels.compiled.bands import in_bands
 from edgeinfer.kernels.compiled.jit import inlined, kernel
 
-LANES = 64
-CIRCLE_LANES = 32
+LANES = 32
+TALLIES = 4  # neighbouring pixels often share a code, and one counter would make each wait for the last
+
+# What is added to pixels on their way into the ring, in the ring's type. x86 compares only signed bytes in one step.
+_SIGNED_BYTES, _FLOATS = np.array([-128], np.int8), np.zeros(1, np.float32)
 
 
 def lbp(images: np.ndarray, uniform: bool, out: np.ndarray, threads: int) -> None:
-    in_bands(square_codes, images.shape[0] * images.shape[1], threads, images, uniform, out)
+    bias = _SIGNED_BYTES if images.dtype == np.uint8 else _FLOATS
+    in_bands(square_loop(images.shape[3], uniform), images.shape[0] * images.shape[1], threads, images, bias, out)
 
 
 def lbp_circular(images: np.ndarray, points: int, radius: float, uniform: bool, out: np.ndarray, threads: int) -> None:
     pixels, shares = tables.circle_taps(points, radius)
     rows = images.shape[0] * images.shape[1]
-    in_bands(circle_codes, rows, threads, images, math.ceil(radius), pixels, shares, uniform, out)
+    in_bands(circle_codes, rows, threads, images, _FLOATS, math.ceil(radius), pixels, shares, uniform, out)
 
 
 def count_codes(codes: np.ndarray, bins: int, threads: int) -> np.ndarray:
-    return functools.reduce(np.add, in_bands(count_rows, codes.shape[0] * codes.shape[1], threads, codes, bins))
+    loop = counting_loop(codes.shape[3], codes.dtype == np.uint8)
+    return functools.reduce(np.add, in_bands(loop, codes.shape[0] * codes.shape[1], threads, codes, bins))
 
 
 @inlined
@@ -41,12 +46,19 @@ def _make_ring(images: np.ndarray, reach: int, dtype: Any) -> tuple[np.ndarray, 
 
 @inlined
 def _turn_ring(
-    ring: np.ndarray, origin: int, starts: np.ndarray, images: np.ndarray, index: int, is_first: bool, dtype: Any
+    ring: np.ndarray,
+    origin: int,
+    starts: np.ndarray,
+    images: np.ndarray,
+    channels: int,
+    index: int,
+    is_first: bool,
+    bias: np.ndarray,
 ) -> None:
     """Bring in the rows around row `index` of the batch, and set `starts` to where each begins, from the top."""
-    _, height, width, channels = images.shape
+    _, height, width, _ = images.shape
     size, length, y = len(ring), width * channels, index % height
-    reach = size // 2
+    reach, shift = size // 2, bias[0]
     if is_first:
         for line in range(size):
             starts[line] = line * ring.shape[1] + origin
@@ -57,10 +69,12 @@ def _turn_ring(
         starts[size - 1] = at
         row = index - y + min(max(y + step, 0), height - 1)
         for i in range(0, length, LANES):
-            simd.store_unchecked(ring, at + i, simd.convert(simd.load(images, row * length + i, LANES), dtype))
+            simd.store_unchecked(
+                ring, at + i, simd.convert(simd.load(images, row * length + i, LANES), ring.dtype) + shift
+            )
         for c in range(channels):
-            left = simd.convert(simd.load_unchecked(images, row * length + c, 1), dtype)
-            right = simd.convert(simd.load_unchecked(images, (row + 1) * length - channels + c, 1), dtype)
+            left = simd.convert(simd.load_unchecked(images, row * length + c, 1), ring.dtype) + shift
+            right = simd.convert(simd.load_unchecked(images, (row + 1) * length - channels + c, 1), ring.dtype) + shift
             for beyond in range(reach):
                 simd.store_unchecked(ring, at - (beyond + 1) * channels + c, left)
                 simd.store_unchecked(ring, at + length + beyond * channels + c, right)
@@ -73,30 +87,35 @@ def _uniform(codes: Any, points: int) -> Any:
 
 
 @inlined
-def _bit(ring: np.ndarray, neighbour: int, centre: Any, value: int) -> Any:
-    return simd.where(simd.load_unchecked(ring, neighbour, LANES) >= centre, simd.full(LANES, value, np.uint8), 0)
+def _shift_in(darker: Any, ring: np.ndarray, neighbour: int, centre: Any) -> Any:
+    """Halve `darker`, which is even, and set its top bit if the neighbour is below the centre."""
+    is_darker = simd.where(simd.load_unchecked(ring, neighbour, LANES) >= centre, 0, simd.full(LANES, 255, np.uint8))
+    return simd.average(darker, is_darker)
 
 
-@kernel
-def square_codes(start: int, stop: int, images: np.ndarray, uniform: bool, out: np.ndarray) -> None:
-    channels = images.shape[3]
-    length = images.shape[2] * channels
-    ring, origin = _make_ring(images, 1, images.dtype)
-    starts = np.empty(3, np.intp)
-    for index in range(start, stop):
-        _turn_ring(ring, origin, starts, images, index, index == start, images.dtype)
-        above, level, below = starts[0], starts[1], starts[2]
-        for i in range(0, length, LANES):
-            centre = simd.load_unchecked(ring, level + i, LANES)
-            codes = _bit(ring, level + i + channels, centre, 1)
-            codes |= _bit(ring, above + i + channels, centre, 2)
-            codes |= _bit(ring, above + i, centre, 4)
-            codes |= _bit(ring, above + i - channels, centre, 8)
-            codes |= _bit(ring, level + i - channels, centre, 16)
-            codes |= _bit(ring, below + i - channels, centre, 32)
-            codes |= _bit(ring, below + i, centre, 64)
-            codes |= _bit(ring, below + i + channels, centre, 128)
-            simd.store(out, index * length + i, _uniform(codes, 8) if uniform else codes, length - i)
+@functools.cache
+def square_loop(channels: int, uniform: bool) -> Any:
+    @kernel
+    def square_codes(start: int, stop: int, images: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
+        length = images.shape[2] * channels
+        ring, origin = _make_ring(images, 1, bias.dtype)
+        starts = np.empty(3, np.intp)
+        for index in range(start, stop):
+            _turn_ring(ring, origin, starts, images, channels, index, index == start, bias)
+            above, level, below = starts[0], starts[1], starts[2]
+            for i in range(0, length, LANES):
+                centre = simd.load_unchecked(ring, level + i, LANES)
+                darker = _shift_in(simd.full(LANES, 0, np.uint8), ring, level + i + channels, centre)
+                darker = _shift_in(darker, ring, above + i + channels, centre)
+                darker = _shift_in(darker, ring, above + i, centre)
+                darker = _shift_in(darker, ring, above + i - channels, centre)
+                darker = _shift_in(darker, ring, level + i - channels, centre)
+                darker = _shift_in(darker, ring, below + i - channels, centre)
+                darker = _shift_in(darker, ring, below + i, centre)
+                codes = _shift_in(darker, ring, below + i + channels, centre) ^ 255
+                simd.store(out, index * length + i, _uniform(codes, 8) if uniform else codes, length - i)
+
+    return square_codes
 
 
 @kernel
@@ -104,6 +123,7 @@ def circle_codes(
     start: int,
     stop: int,
     images: np.ndarray,
+    bias: np.ndarray,
     reach: int,
     pixels: np.ndarray,
     shares: np.ndarray,
@@ -116,35 +136,49 @@ def circle_codes(
     starts = np.empty(len(ring), np.intp)
     corners = np.empty((points, 4), np.intp)
     for index in range(start, stop):
-        _turn_ring(ring, origin, starts, images, index, index == start, np.float32)
+        _turn_ring(ring, origin, starts, images, channels, index, index == start, bias)
         for point in range(points):
             for corner in range(4):
                 corners[point, corner] = starts[reach + pixels[point, corner, 0]] + pixels[point, corner, 1] * channels
-        for i in range(0, length, CIRCLE_LANES):
-            centre = simd.load_unchecked(ring, starts[reach] + i, CIRCLE_LANES)
-            codes = simd.full(CIRCLE_LANES, 0, np.uint32)
+        for i in range(0, length, LANES):
+            centre = simd.load_unchecked(ring, starts[reach] + i, LANES)
+            codes = simd.full(LANES, 0, np.uint32)
             for point in range(points):
-                rise = simd.load_unchecked(ring, corners[point, 0] + i, CIRCLE_LANES) - centre
+                rise = simd.load_unchecked(ring, corners[point, 0] + i, LANES) - centre
                 if shares[point, 0] != 1:
                     rise *= shares[point, 0]
                     for corner in range(1, 4):
-                        neighbour = simd.load_unchecked(ring, corners[point, corner] + i, CIRCLE_LANES)
+                        neighbour = simd.load_unchecked(ring, corners[point, corner] + i, LANES)
                         rise += (neighbour - centre) * shares[point, corner]
-                codes |= simd.where(rise >= 0, simd.full(CIRCLE_LANES, 1 << point, np.uint32), 0)
+                codes |= simd.where(rise >= 0, simd.full(LANES, 1 << point, np.uint32), 0)
             if uniform:
                 codes = _uniform(codes, points)
             simd.store(out, index * length + i, simd.convert(codes, out.dtype), length - i)
 
 
-@kernel
-def count_rows(start: int, stop: int, codes: np.ndarray, bins: int) -> np.ndarray:
-    """Counts, (N, C, bins + 1). The last bin takes every code that is too large."""
-    count, height, width, channels = codes.shape
-    counts = np.zeros((count, channels, bins + 1), np.int64)
-    for index in range(start, stop):
-        n, y = index // height, index % height
-        for c in range(channels):
-            row, tally = codes[n, y], counts[n, c]
-            for x in range(width):
-                tally[np.uintp(min(np.intp(row[x, c]), bins))] += 1
-    return counts
+@functools.cache
+def counting_loop(channels: int, is_bytes: bool) -> Any:
+    @kernel
+    def count_rows(start: int, stop: int, codes: np.ndarray, bins: int) -> np.ndarray:
+        """Counts, (N, C, bins + 1). The last bin takes every code that is too large."""
+        count, height, width, _ = codes.shape
+        counts = np.zeros((count, channels, bins + 1), np.int64)
+        tallies = np.empty((TALLIES, max(bins + 1, 256)), np.int64)
+        flat = codes.reshape(-1)
+        for n in range(start // height, (stop - 1) // height + 1):
+            first, last = max(start, n * height) * width, min(stop, (n + 1) * height) * width
+            rounds = (last - first) // TALLIES
+            for c in range(channels):
+                tallies[:] = 0
+                for turn in range(rounds):
+                    for tally in range(TALLIES):
+                        code = flat[np.uintp((first + turn * TALLIES + tally) * channels + c)]
+                        tallies[tally, code if is_bytes else np.uint32(min(code, bins))] += 1
+                for pixel in range(first + rounds * TALLIES, last):
+                    tallies[0, min(flat[pixel * channels + c], bins)] += 1
+                for tally in range(TALLIES):
+                    for place in range(tallies.shape[1]):
+                        counts[n, c, min(place, bins)] += tallies[tally, place]
+        return counts
+
+    return count_rows

@@ -22,6 +22,12 @@ def load(typing: Any, array: Any, index: Any, step: Any, lanes: Any, size: Any) 
         taps = [builder.load(builder.bitcast(builder.gep(first, [offset]), pointer), align=1) for offset in offsets]
         if array.dtype == types.uint8:
             taps = [builder.uitofp(tap, context.get_value_type(window.dtype)) for tap in taps]
+        if getattr(step, "literal_value", None) == 1 and window.dtype.lanes % 4 == 0:
+            # Loads that straddle cache lines are the bottleneck, and one shuffle makes an odd tap from its neighbours.
+            count = window.dtype.lanes
+            order = [lane - lane % 4 + (1, 2, count + 1, count + 2)[lane % 4] for lane in range(count)]
+            for tap in range(1, window.count - 1, 2):
+                taps[tap] = shuffle(builder, taps[tap - 1], order, taps[tap + 1])
         return context.make_tuple(builder, window, taps)
 
     return window(array, index, types.intp, lanes, size), emit
