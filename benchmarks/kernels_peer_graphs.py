@@ -38,7 +38,7 @@ class Graph:
         """A parameter that ONNX Runtime builds at load, by constant folding, from a short pattern."""
         pattern, size = np.random.default_rng(0).normal(0, 1, 251), math.prod(shape)
         # Each starts at another place, or the optimiser would share one copy between layers.
-        start = len(self.nodes) % len(pattern)
+        start = sum(node.op_type == "Tile" for node in self.nodes)
         self.parameters += size
         repeated = self("Tile", self("Mul", pattern, fan_in**-0.5), [size // len(pattern) + 2])
         return self("Reshape", self("Slice", repeated, [start], [start + size]), shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ class Case:
     """Takes `out` and `threads`."""
     source: np.ndarray
     """The largest input."""
-    peers: dict[str, Run | None]
+    peers: Mapping[str, Run | None]
     """None for a peer that is not installed."""
     tolerance: float = 0
     border: int = 0
@@ -68,7 +68,8 @@ def image_cases(rgb: np.ndarray) -> Iterator[Case]:
         "acsf 5x5", partial(kernels.acsf, grey, 5, 1.0), grey, {"OpenCV": cv2 and _acsf(cv2, grey)}, 1e-4, border=2
     )
 
-    size, mean, std = (176, 320), np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+    size = (176, 320)
+    mean, std = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
     resize = {"OpenCV": cv2 and _resize_normalize(cv2, rgb, size, mean, std)}
     # OpenCV rounds the resized picture to whole grey levels.
     yield Case(

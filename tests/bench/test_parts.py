@@ -1,0 +1,54 @@
+import math
+from importlib import resources
+
+import numpy as np
+import pytest
+
+from edgeinfer import EdgeinferError, kernels
+from edgeinfer.bench import kernel_runs, machine, scene, table
+from edgeinfer.bench.kernel_cases import Case
+
+
+@pytest.mark.parametrize("error", [0.01, np.nan])
+def test_a_peer_that_disagrees_stops_the_benchmark(error):
+    s = np.ones((4, 8), np.float32)
+    case = Case(
+        "squash", lambda **options: kernels.squash(s, **options), s, {"rival": lambda: kernels.squash(s) + error}, 1e-6
+    )
+    with pytest.raises(EdgeinferError, match="squash differs from rival"):
+        kernel_runs.measure(case, 0)
+
+
+def test_the_jpegs_differ_and_are_as_large_as_a_webcams():
+    first, second = scene.jpeg(0), scene.jpeg(1)
+    assert first != second
+    assert 100_000 < len(first) < 200_000
+
+
+def test_the_paper_network_is_folded_to_its_full_size_at_load(tmp_path):
+    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "folded.onnx")
+    packaged = (resources.files("edgeinfer.bench") / "graphs/con4vit_paper.onnx").read_bytes()
+    onnxruntime.InferenceSession(packaged, options, providers=["CPUExecutionProvider"])
+    graph = onnx.load(options.optimized_model_filepath).graph
+    assert not {"Tile", "Slice"} & {node.op_type for node in graph.node}
+    weights = [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims]
+    assert sum(math.prod(tensor.dims) for tensor in weights) == 6_663_618
+
+
+def test_a_pi_reports_its_temperature_and_throttling(tmp_path, monkeypatch):
+    files = {
+        "proc/device-tree/model": "Raspberry Pi 4 Model B Rev 1.4\0",
+        "sys/class/thermal/thermal_zone0/temp": "81300\n",
+        "bin/vcgencmd": "#!/bin/sh\necho throttled=0x50004\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "bin/vcgencmd").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    lines = table.machine_lines(machine.describe(tmp_path))
+    assert lines[0].startswith("Raspberry Pi 4 Model B Rev 1.4 (")
+    assert lines[2:] == ["temperature: 81 C", "throttling: under-voltage earlier, throttled"]
