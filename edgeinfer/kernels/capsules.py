@@ -20,7 +20,7 @@ def squash(s: np.ndarray, *, out: np.ndarray | None = None, threads: int = 1) ->
         raise KernelArgumentError("s must have at least one axis")
     out = checks.output(out, s.shape, FLOAT32)
     dimensions = s.shape[-1]
-    capsules, results = checks.source(s, out), out
+    capsules, results = checks.contiguous(s, out), out
     if s.ndim != 2:
         capsules, results = capsules.reshape(-1, dimensions), results.reshape(-1, dimensions)
     if dimensions <= _MOST_COMPILED_DIMENSIONS and accelerated_by("numba"):

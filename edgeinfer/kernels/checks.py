@@ -95,13 +95,15 @@ def _may_overlap(first: np.ndarray, second: np.ndarray) -> bool:
     return np.may_share_memory(first, second)
 
 
-def source(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """`values` as the loops read them: contiguous, and apart from `out`.
-
-    The result is always read-only, because Numba would compile a loop again for a writable array.
-    """
+def contiguous(values: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+    """`values`, or a copy if the loops could not read them in order while writing to `out`."""
     flags = values.flags
     usable = flags.c_contiguous and flags.aligned and (out is None or not _may_overlap(values, out))
-    result = values.view() if usable else values.copy()
+    return values if usable else values.copy()
+
+
+def source(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`contiguous`, and always read-only, because Numba would compile a loop again for a writable array."""
+    result = contiguous(values, out).view()
     result.setflags(write=False)
     return result

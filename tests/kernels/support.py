@@ -38,7 +38,7 @@ def noise(shape, dtype=np.uint8, seed=0, levels=256):
 def awkward_images(dtype, channels):
     """One pixel, thin, on either side of every vector width, batched, strided, full of ties, and flat."""
     rng = np.random.default_rng(channels)
-    sizes = [(1, 1), (1, 9), (9, 1), (2, 2), (3, 70), (23, 200)]
+    sizes = [(1, 1), (1, 9), (9, 1), (2, 2), (3, 70), (23, 200), (24, 611)]
     sizes += [(rng.integers(3, 20), lanes + extra) for lanes in (16, 32, 64, 128) for extra in (-1, 0, 1)]
     sizes += [tuple(rng.integers(1, (30, 150))) for _ in range(4 if IS_SAMPLE else 20)]
     colour = () if channels == 1 else (channels,)

@@ -22,7 +22,7 @@ def test_byte_gaussians_agree_exactly(size, channels):
 
 
 @needs_numba
-@pytest.mark.parametrize(("size", "channels"), variants((5, 1), (3, 3), (1, 3), (15, 5)))
+@pytest.mark.parametrize(("size", "channels"), variants((5, 1), (3, 3), (1, 3), (15, 5), (3, 40)))
 def test_float_gaussians_agree(size, channels):
     for image in awkward_images(np.float32, channels):
         assert_paths_agree(gaussian, image, size, size / 4, tolerance=2e-6)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from edgeinfer.kernels.compiled import dots, simd
+from edgeinfer.kernels.compiled import dots, simd, windows
 from edgeinfer.kernels.compiled.bands import in_bands
 from edgeinfer.kernels.compiled.jit import inlined, kernel
 
-GROUP = 8  # capsules, or components of votes, computed together
+GROUP = 8  # capsules squashed together, or agreements computed together
+VOTE_GROUP = 16  # capsules quantized together, or components of votes computed together
 BLOCK = 16  # inputs whose couplings are computed together
 
 
@@ -46,7 +47,7 @@ def squash_loop(dimensions: int) -> Any:
 
 @functools.cache
 def votes_loop(dimensions: int) -> Any:
-    lanes = GROUP * dimensions
+    lanes = VOTE_GROUP * dimensions
 
     @kernel
     def vote_rows(
@@ -54,8 +55,8 @@ def votes_loop(dimensions: int) -> Any:
     ) -> None:
         inputs, classes, components, _ = weights.shape
         length = classes * components
-        whole, steps = np.empty(lanes, np.int8), np.empty(GROUP, np.float32)
-        for first in range(start, stop, GROUP):
+        whole, steps = np.empty(lanes, np.int8), np.empty(VOTE_GROUP, np.float32)
+        for first in range(start, stop, VOTE_GROUP):
             values = simd.load(capsules, first * dimensions, lanes)
             # Magnitudes order as their bits do, with NaN on top.
             peaks = simd.reinterpret(
@@ -67,11 +68,11 @@ def votes_loop(dimensions: int) -> Any:
             simd.store_unchecked(whole, 0, simd.convert(simd.convert(levels, np.int32), np.int8))
             simd.store_unchecked(steps, 0, step)
 
-            for index in range(first, min(first + GROUP, stop)):
-                capsule = simd.tile(simd.load_unchecked(whole, (index - first) * dimensions, dimensions), GROUP)
+            for index in range(first, min(first + VOTE_GROUP, stop)):
+                capsule = simd.tile(simd.load_unchecked(whole, (index - first) * dimensions, dimensions), VOTE_GROUP)
                 source = index % inputs
                 scale = steps[index - first] * scales[source]
-                for i in range(0, length, GROUP):
+                for i in range(0, length, VOTE_GROUP):
                     matrix = simd.load(weights, (source * length + i) * dimensions, lanes)
                     sums = dots.group_dots(matrix, capsule, dimensions)
                     simd.store(out, index * length + i, simd.convert(sums, np.float32) * scale, length - i)
@@ -97,10 +98,16 @@ def routing_loop(dimensions: int) -> Any:
                 sums[:] = 0
                 for first in range(0, inputs, BLOCK):
                     count, block = min(BLOCK, inputs - first), (n * inputs + first) * length
+                    grouped = count // GROUP * GROUP
                     if iteration > 0:
                         for j in range(classes):
                             output = simd.load_unchecked(earlier, j * dimensions, dimensions)
-                            for i in range(count):
+                            for i in range(0, grouped, GROUP):
+                                group = windows.load(
+                                    votes, block + i * length + j * dimensions, length, dimensions, GROUP
+                                )
+                                simd.store_unchecked(couplings, j * BLOCK + i, windows.dots(group, output))
+                            for i in range(grouped, count):
                                 vote = simd.load_unchecked(votes, block + i * length + j * dimensions, dimensions)
                                 couplings[j, i] = simd.total(vote * output)
                         _softmax(couplings)

@@ -2,6 +2,7 @@
 
 Rows are blended down into lines, a tile of rows at a time, so that one read of a pixel serves several of them. The
 same loop blends those lines across, a little behind, which keeps memory reads, arithmetic and writes all busy at once.
+Only a stretch of each line is kept, so that it stays in the first-level cache.
 """
 
 from __future__ import annotations
@@ -15,16 +16,20 @@ from edgeinfer.kernels import tables
 from edgeinfer.kernels.compiled import simd, windows
 from edgeinfer.kernels.compiled.bands import in_bands
 from edgeinfer.kernels.compiled.contrast import normalizers
-from edgeinfer.kernels.compiled.jit import kernel
+from edgeinfer.kernels.compiled.jit import inlined, kernel
 
 LANES = 16
-TILE_ROWS = 4
+TILE_ROWS = 6
+STRETCH = 128
 
 
 def gaussian(images: np.ndarray, size: int, sigma: float, out: np.ndarray, threads: int) -> None:
-    unchanged = np.zeros((len(images), images.shape[3], 2))
-    unchanged[:, :, 1] = 1
-    _smooth(images, size, sigma, True, unchanged, out, threads)
+    _smooth(images, size, sigma, True, _unchanged_levels(len(images), images.shape[3]), out, threads)
+
+
+@functools.lru_cache(maxsize=16)
+def _unchanged_levels(count: int, channels: int) -> np.ndarray:
+    return np.tile([0.0, 1.0], (count, channels, 1))
 
 
 def acsf(images: np.ndarray, size: int, sigma: float, out: np.ndarray, threads: int) -> None:
@@ -45,8 +50,10 @@ def _smooth(
 def smoothing_loop(size: int, channels: int) -> Any:
     reach = size // 2
     margin = reach * channels
-    head = (margin + LANES - 1) // LANES * LANES  # whole vectors that need the padding at the start of a line
-    lag = head + 2 * LANES  # long enough for a store to have left the queue before it is loaded
+    head = (margin + channels + LANES - 1) // LANES * LANES  # room for the padding, and for the pixels that it mirrors
+    lag = head + LANES  # how far blending across is behind blending down
+    stretch = STRETCH + 2 * lag
+    pitch = stretch + 3 * lag
     pattern = channels + LANES
 
     @kernel
@@ -62,7 +69,6 @@ def smoothing_loop(size: int, channels: int) -> Any:
     ) -> None:
         _, height, width, _ = images.shape
         length = width * channels
-        pitch = (head + length + head + 2 * LANES) // LANES * LANES
         lines = np.zeros(TILE_ROWS * pitch, np.float32)
         # A centre weight of 1 saves a multiplication in each direction. The gain makes up for it.
         centre = np.float64(weights[reach])
@@ -71,6 +77,18 @@ def smoothing_loop(size: int, channels: int) -> Any:
             ratios[tap] = weights[tap] / centre
         taps = windows.load(ratios, 0, 1, 1, size)
         gains, offsets = np.empty(pattern, np.float32), np.empty(pattern, np.float32)
+
+        def blend_tile_down(index: int, i: int, origin: int) -> None:
+            at = (index - reach) * length + i
+            window = windows.load(images, at, length, LANES, size)
+            simd.store_unchecked(lines, origin + i, windows.blend(window, taps))
+            for r in range(1, TILE_ROWS):
+                newest = simd.load_unchecked(images, at + (r + size - 1) * length, LANES)
+                window = windows.slide(window, simd.convert(newest, np.float32))
+                simd.store_unchecked(lines, r * pitch + origin + i, windows.blend(window, taps))
+
+        def blended_across(r: int, x: int, origin: int) -> Any:
+            return windows.blend(windows.load(lines, r * pitch + origin + x - margin, channels, LANES, size), taps)
 
         index = start
         while index < stop:
@@ -81,54 +99,78 @@ def smoothing_loop(size: int, channels: int) -> Any:
                     gains[i], offsets[i] = gain * centre * centre, -mean * gain
 
             # A tile reads a little past the end of its last row, so there must be one more below.
-            if reach <= y < height - TILE_ROWS - reach and index + TILE_ROWS <= stop and length >= LANES:
-                count, inside, finished = TILE_ROWS, 1.0, head
-                for i in range(0, length, LANES):
-                    at = (index - reach) * length + i
-                    window = windows.load(images, at, length, LANES, size)
-                    simd.store_unchecked(lines, head + i, windows.blend(window, taps))
-                    for r in range(1, TILE_ROWS):
-                        newest = simd.load_unchecked(images, at + (r + size - 1) * length, LANES)
-                        window = windows.slide(window, simd.convert(newest, np.float32))
-                        simd.store_unchecked(lines, r * pitch + head + i, windows.blend(window, taps))
-                    if i >= head + lag:
-                        scale = simd.load_unchecked(gains, finished % channels, LANES)
-                        shift = simd.load_unchecked(offsets, finished % channels, LANES)
-                        for r in range(TILE_ROWS):
-                            window = windows.load(lines, r * pitch + head + finished - margin, channels, LANES, size)
-                            result = simd.fma(windows.blend(window, taps), scale, shift)
-                            simd.store_unchecked(out, (index + r) * length + finished, result)
-                        finished += LANES
-            else:
-                count, inside, finished = 1, 0.0, head
-                for tap in range(size):
-                    inside += weights[tap] if rows[y + tap] >= 0 else 0
-                for i in range(0, length, LANES):
-                    total = simd.full(LANES, 0, np.float32)
-                    for tap in range(size):
-                        if rows[y + tap] >= 0:
-                            pixels = simd.load(images, (n * height + rows[y + tap]) * length + i, LANES)
-                            total = simd.fma(simd.convert(pixels, np.float32), ratios[tap], total)
-                    simd.store_unchecked(lines, head + i, total)
+            is_tile = reach <= y < height - TILE_ROWS - reach and index + TILE_ROWS <= stop and length >= LANES
+            count, inside = TILE_ROWS if is_tile else 1, 1.0
+            for tap in range(size):
+                inside -= weights[tap] if rows[y + tap] < 0 else 0
+            origin = head  # where the row's first pixel stands, or would stand, in its line
 
-            # What is left: the ends of each line. Outside the image stands a mirror image, or else the mean.
-            for r in range(count):
-                origin = r * pitch + head
-                for step in range(2 * reach):
-                    x = step - reach if step < reach else width + step - reach
-                    for c in range(channels):
-                        if columns[x + reach] >= 0:
-                            lines[origin + x * channels + c] = lines[origin + columns[x + reach] * channels + c]
-                        else:
-                            lines[origin + x * channels + c] = levels[n, c, 0] * inside / centre
-                i = 0 if head else finished
-                while i < length:
-                    window = windows.load(lines, origin + i - margin, channels, LANES, size)
-                    scale = simd.load_unchecked(gains, i % channels, LANES)
-                    shift = simd.load_unchecked(offsets, i % channels, LANES) * inside
-                    result = simd.fma(windows.blend(window, taps), scale, shift)
-                    simd.store(out, (index + r) * length + i, result, length - i)
-                    i = finished if i + LANES == head else i + LANES
+            i = 0
+            while i < length + lag:
+                if i < length:
+                    if origin + i > stretch:
+                        for r in range(count):
+                            for k in range(0, head + lag, LANES):
+                                kept = simd.load_unchecked(lines, r * pitch + origin + i - head - lag + k, LANES)
+                                simd.store_unchecked(lines, r * pitch + k, kept)
+                        origin = head + lag - i
+                    if is_tile:
+                        blend_tile_down(index, i, origin)
+                    else:
+                        total = simd.full(LANES, 0, np.float32)
+                        for tap in range(size):
+                            if rows[y + tap] >= 0:
+                                pixels = simd.load(images, (n * height + rows[y + tap]) * length + i, LANES)
+                                total = simd.fma(simd.convert(pixels, np.float32), ratios[tap], total)
+                        simd.store_unchecked(lines, origin + i, total)
+                elif i < length + LANES:
+                    _pad(lines, origin, pitch, count, columns, width, reach, levels[n], inside / centre)
+                if i == lag:
+                    _pad(lines, origin, pitch, count, columns, -reach, reach, levels[n], inside / centre)
+
+                if i >= lag:
+                    x = i - lag
+                    scale = simd.load_unchecked(gains, x % channels, LANES)
+                    shift = simd.load_unchecked(offsets, x % channels, LANES) * inside
+                    for r in range(count):
+                        result = simd.fma(blended_across(r, x, origin), scale, shift)
+                        simd.store(out, (index + r) * length + x, result, length - x)
+                i += LANES
+
+                # The same steps without their special cases, for as long as none can arise.
+                if is_tile and i > lag:
+                    until = min(length, stretch - origin + 1)
+                    while i < until:
+                        blend_tile_down(index, i, origin)
+                        x = i - lag
+                        scale = simd.load_unchecked(gains, x % channels, LANES)
+                        shift = simd.load_unchecked(offsets, x % channels, LANES)
+                        for r in range(TILE_ROWS):
+                            result = simd.fma(blended_across(r, x, origin), scale, shift)
+                            simd.store_unchecked(out, (index + r) * length + x, result)
+                        i += LANES
             index += count
 
     return smooth_floats
+
+
+@inlined
+def _pad(
+    lines: np.ndarray,
+    origin: int,
+    pitch: int,
+    count: int,
+    columns: np.ndarray,
+    first: int,
+    reach: int,
+    levels: np.ndarray,
+    weight: float,
+) -> None:
+    """Fill `reach` pixels outside the image, from column `first` on: with a mirror image, or else with the mean."""
+    channels = len(levels)
+    for x in range(first, first + reach):
+        column = columns[x + reach]
+        for c in range(channels):
+            mean = np.float32(levels[c, 0] * weight)
+            for at in range(origin + c, origin + c + count * pitch, pitch):
+                lines[np.uintp(at + x * channels)] = lines[np.uintp(at + column * channels)] if column >= 0 else mean

@@ -314,6 +314,13 @@ def join(typing: Any, first: Any, second: Any) -> Any:
 
 def fold(builder: Any, value: Any, size: int, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine each run of `size` lanes into one. Neighbours go first, which NEON and AVX do in one instruction."""
+    if size == 8 and value.type.count % 64 == 0:
+        # AVX pairs neighbours within each half of a register, so follow that order and cross the halves only once.
+        for _ in range(2):
+            evens = [start + lane for start in range(0, value.type.count, 16) for lane in (0, 2, 8, 10, 4, 6, 12, 14)]
+            value = combine(shuffle(builder, value, evens), shuffle(builder, value, (lane + 1 for lane in evens)))
+        lows = [lane for lane in range(value.type.count) if lane % 8 < 4]
+        return combine(shuffle(builder, value, lows), shuffle(builder, value, (lane + 4 for lane in lows)))
     while size > 1:
         step = size if size % 2 else 2
         parts = [shuffle(builder, value, range(first, value.type.count, step)) for first in range(step)]

@@ -14,6 +14,7 @@ from edgeinfer.kernels.compiled.bands import in_bands
 from edgeinfer.kernels.compiled.jit import inlined, kernel
 
 LANES = 32
+COPY_LANES = 128
 TALLIES = 4  # neighbouring pixels often share a code, and one counter would make each wait for the last
 
 # What is added to pixels on their way into the ring, in the ring's type. x86 compares only signed bytes in one step.
@@ -40,7 +41,7 @@ def count_codes(codes: np.ndarray, bins: int, threads: int) -> np.ndarray:
 def _make_ring(images: np.ndarray, reach: int, dtype: Any) -> tuple[np.ndarray, int]:
     """The ring, and where the first pixel stands in each of its lines."""
     origin = (reach * images.shape[3] + LANES) // LANES * LANES
-    length = (images.shape[2] * images.shape[3] + LANES - 1) // LANES * LANES
+    length = (images.shape[2] * images.shape[3] + COPY_LANES - 1) // COPY_LANES * COPY_LANES
     return np.empty((2 * reach + 1, length + 2 * origin), dtype), origin
 
 
@@ -68,9 +69,9 @@ def _turn_ring(
             starts[line] = starts[line + 1]
         starts[size - 1] = at
         row = index - y + min(max(y + step, 0), height - 1)
-        for i in range(0, length, LANES):
+        for i in range(0, length, COPY_LANES):
             simd.store_unchecked(
-                ring, at + i, simd.convert(simd.load(images, row * length + i, LANES), ring.dtype) + shift
+                ring, at + i, simd.convert(simd.load(images, row * length + i, COPY_LANES), ring.dtype) + shift
             )
         for c in range(channels):
             left = simd.convert(simd.load_unchecked(images, row * length + c, 1), ring.dtype) + shift

@@ -7,7 +7,7 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from edgeinfer.kernels.compiled.simd import Vector, call, locate, primitive, shuffle
+from edgeinfer.kernels.compiled.simd import Vector, call, fold, locate, primitive, shuffle
 
 
 @primitive
@@ -56,3 +56,25 @@ def blend(typing: Any, window: Any, weights: Any) -> Any:
         return total
 
     return window.dtype(window, weights), emit
+
+
+@primitive
+def dots(typing: Any, window: Any, vector: Any) -> Any:
+    """The dot product of `vector` with each tap, as one vector. The number of taps is a power of two."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # Sums between whole registers need no shuffles, so they come first.
+        width = 8 if vector.lanes % 8 == 0 else vector.lanes
+        parts: list[Any] = []
+        for tap in cgutils.unpack_tuple(builder, arguments[0]):
+            total = None
+            for start in range(0, vector.lanes, width):
+                a, b = (shuffle(builder, value, range(start, start + width)) for value in (tap, arguments[1]))
+                total = builder.fmul(a, b) if total is None else call(builder, "fmuladd", a, b, total)
+            parts.append(total)
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [shuffle(builder, first, range(2 * first.type.count), second) for first, second in pairs]
+        return fold(builder, parts[0], width, builder.fadd)
+
+    return Vector(vector.element, window.count)(window, vector), emit
