@@ -103,7 +103,7 @@ def fenced(values, at_end):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("at_end", [False, True])
 def test_no_access_strays_outside_an_array(at_end):
-    for size in [(1, 1), (2, 3), (11, 15), (10, 17), (11, 17), (16, 65), (17, 330)]:
+    for size in [(1, 1), (2, 3), (10, 15), (9, 17), (10, 17), (14, 65), (15, 330)]:
         for name, arguments in calls(*size):
             expected = portable(STAGES[name], *arguments)
             guarded = [fenced(value, at_end) if isinstance(value, np.ndarray) else value for value in arguments]

@@ -19,7 +19,7 @@ from edgeinfer.kernels.compiled.contrast import normalizers
 from edgeinfer.kernels.compiled.jit import inlined, kernel
 
 LANES = 16
-TILE_ROWS = 6
+TILE_ROWS = 5
 STRETCH = 128
 
 
@@ -78,6 +78,16 @@ def smoothing_loop(size: int, channels: int) -> Any:
         taps = windows.load(ratios, 0, 1, 1, size)
         gains, offsets = np.empty(pattern, np.float32), np.empty(pattern, np.float32)
 
+        def make_room(i: int, origin: int) -> int:
+            """When the stretch is full, move what is still needed to its start. Returns the new origin."""
+            if origin + i <= stretch:
+                return origin
+            for r in range(TILE_ROWS):
+                for k in range(0, head + lag, LANES):
+                    kept = simd.load_unchecked(lines, r * pitch + origin + i - head - lag + k, LANES)
+                    simd.store_unchecked(lines, r * pitch + k, kept)
+            return head + lag - i
+
         def blend_tile_down(index: int, i: int, origin: int) -> None:
             at = (index - reach) * length + i
             window = windows.load(images, at, length, LANES, size)
@@ -108,12 +118,7 @@ def smoothing_loop(size: int, channels: int) -> Any:
             i = 0
             while i < length + lag:
                 if i < length:
-                    if origin + i > stretch:
-                        for r in range(count):
-                            for k in range(0, head + lag, LANES):
-                                kept = simd.load_unchecked(lines, r * pitch + origin + i - head - lag + k, LANES)
-                                simd.store_unchecked(lines, r * pitch + k, kept)
-                        origin = head + lag - i
+                    origin = make_room(i, origin)
                     if is_tile:
                         blend_tile_down(index, i, origin)
                     else:
@@ -137,10 +142,10 @@ def smoothing_loop(size: int, channels: int) -> Any:
                         simd.store(out, (index + r) * length + x, result, length - x)
                 i += LANES
 
-                # The same steps without their special cases, for as long as none can arise.
+                # The same steps without their special cases, until the end of the row.
                 if is_tile and i > lag:
-                    until = min(length, stretch - origin + 1)
-                    while i < until:
+                    while i < length:
+                        origin = make_room(i, origin)
                         blend_tile_down(index, i, origin)
                         x = i - lag
                         scale = simd.load_unchecked(gains, x % channels, LANES)
