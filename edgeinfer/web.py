@@ -22,6 +22,8 @@ def redacted(url: str) -> str:
     scheme, separator, rest = url.partition("://")
     if not separator:
         scheme, rest = "", url
+    if "?" in rest.rpartition("@")[0]:  # the secret could be on either side
+        return f"{scheme}{separator}..."
     return scheme + separator + re.sub(r"\?(?!action=\w+$).*", "?...", rest.rpartition("@")[2])
 
 

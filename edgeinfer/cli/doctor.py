@@ -21,16 +21,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     def printer() -> str | None:
         found = common.printer_from(args)
-        return found and checks.printer(found)
+        return checks.printer(found) if found else None
 
     def camera() -> str | None:
         found = common.printer_from(args)
-        source = args.source or (found and found.webcam().url)
-        return source and checks.camera(source)
+        source = args.source or (found.webcam().url if found else None)
+        return checks.camera(source) if source else None
 
     def broker() -> str | None:
         found = common.broker_from(args)
-        return found and checks.broker(found)
+        return checks.broker(found) if found else None
 
     steps = {
         "back end": (checks.back_end, ""),

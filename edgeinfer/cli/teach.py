@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
         e.jpeg for e in examples_in(file)
     }:
         raise EdgeinferError(
-            f"{args.output} holds examples that would be lost: add --examples-from {args.output}, or choose another output"
+            f"{args.output} holds examples that would be lost: "
+            f"add --examples-from {args.output}, or choose another output"
         )
     file.save(args.output)
     if args.json:

@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
         raise EdgeinferError("--home-assistant and --remote-commands need --mqtt")
     check_name(args.name)
     folder = args.data or (control.default_folder(args.name) if printer else None)
-    listener = folder and control.claim(folder)
+    listener = control.claim(folder) if folder else None
     model = edgeinfer.load(args.model or DEFAULT_MODELS[args.material])
     if printer is not None:
         printer.status()

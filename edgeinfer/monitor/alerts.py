@@ -83,19 +83,22 @@ class Alerts:
             self._paused_at, self._reminders = time.monotonic(), 0
         with self._events.reporting("history"):
             self._history.amend(record)
-        self._events.emit(
-            record["outcome"], id=record["id"], name=self._name, **({"reason": failure} if failure else {})
-        )
+        why: Record = {"reason": failure} if failure else {}
+        self._events.emit(record["outcome"], id=record["id"], name=self._name, **why)
 
     def wait(self) -> None:
         if self._stopping is not None:
             self._stopping.join()
 
+    @property
+    def paused_the_printer(self) -> bool:
+        return self.current is not None and self.current.get("outcome") == "paused"
+
     def resumed(self) -> None:
         self._paused_at = None
 
     def still_paused(self) -> None:
-        if self._paused_at is None and self.current and self.current.get("outcome") == "paused":
+        if self._paused_at is None and self.paused_the_printer:
             self._paused_at = time.monotonic()  # our pause, from before a restart
         waited = 0 if self._paused_at is None else time.monotonic() - self._paused_at
         if waited // self._judge.settings.remind_every > self._reminders:

@@ -50,7 +50,7 @@ class Familiar:
             if self._grows:
                 self.level = np.where(hot & widened(known), np.maximum(self.level, widened(self.level)), self.level)
                 known = self.level > CALM
-            # What vanishes here as it appears there has moved: a clip on the bed, or everything if the camera was bumped.
+            # What vanishes here as it appears there has moved: a clip on the bed, or a bumped camera's view.
             vanished, appeared = was_hot & known & ~hot, hot & ~known & ~was_hot
             if 0 < appeared.sum() <= 2 * vanished.sum() and logits[appeared].max() <= peak + _STRONGER:
                 self.level = np.maximum(self.level, widened(np.where(appeared, peak, CALM)))

@@ -7,7 +7,7 @@ import numpy as np
 _DARK = 28  # out of 255, for the brightest hundredth of the picture
 _BLOWN_OUT = 0.7  # share of pixels
 _BLANK = 3.0  # standard deviation
-_BLURRED = 0.12  # the sharpest edges' curvature, against the picture's contrast
+_BLURRED = 0.15  # the sharpest edges' curvature, against the picture's contrast
 
 
 def why_unusable(rgb: np.ndarray) -> str | None:

@@ -46,7 +46,10 @@ class Lesson:
 
     def summary(self) -> str:
         def wrong(errors: Errors) -> str:
-            return f"{errors.false_alarms} of {self.ok} ok frames called defect, {errors.misses} of {self.defect} defects missed"
+            return (
+                f"{errors.false_alarms} of {self.ok} ok frames called defect, "
+                f"{errors.misses} of {self.defect} defects missed"
+            )
 
         after = f" After, on frames left out of the fit: {wrong(self.after)}." if self.after else ""
         return f"Before: {wrong(self.before)}.{after} " + (

@@ -87,7 +87,8 @@ class Watch:
             self.announce()
 
     def _report(self, index: int, seconds: float, verdict: Verdict) -> None:
-        prediction, place = verdict.prediction, {"frame": index, "seconds": round(seconds, 2)}
+        prediction = verdict.prediction
+        place: dict[str, Any] = {"frame": index, "seconds": round(seconds, 2)}
         if verdict.cannot_see != self._cannot_see:
             self._cannot_see = verdict.cannot_see
             if verdict.cannot_see:
@@ -116,6 +117,8 @@ class Watch:
         if self.printer is None:
             return
         with self.events.reporting("printer"):
+            # Read before the status is, so that even a pause too short for us to see counts as one.
+            self._was_paused |= self.alerts.paused_the_printer
             status = self.printer.status()
             with self.lock:
                 before, self.status = self.status, status
@@ -141,7 +144,7 @@ class Watch:
         elif self._was_paused and state in (PRINTING, BUSY):
             self._was_paused = False
             self.alerts.resumed()
-            # A timelapse also pauses, every layer. Only a pause that answered our alarm means that the owner has looked.
+            # A timelapse pauses every layer. Only resuming after our alarm means that the owner has looked.
             if self.judge.alarm.level == DEFECT:
                 self.acknowledge()
 
@@ -163,14 +166,12 @@ class Watch:
                 self.alerts.current = next(
                     (alert for alert in self.history.alerts(1) if alert["id"] == memory["alert"]), None
                 )
-                self._settle_interrupted_pause(status.state)
+                self._finish_interrupted_pause()
 
-    def _settle_interrupted_pause(self, state: str) -> None:
+    def _finish_interrupted_pause(self) -> None:
         alert = self.alerts.current
         if alert and alert["action"] != "warn" and "outcome" not in alert:
             self.alerts.stop_printer(alert)
-        elif alert and alert.get("outcome") == "paused" and state == PRINTING:
-            self.acknowledge()
 
     def acknowledge(self) -> None:
         with self.lock:

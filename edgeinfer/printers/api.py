@@ -52,7 +52,7 @@ class JsonApi:
             ) from error
 
     def camera_url(self, url: str, port: int | None = None) -> str:
-        """A camera's URL as the server knows it, made to work from here. `port` replaces the server's for a bare path."""
+        """The server's URL for a camera, made to work from here. `port` replaces the server's for a bare path."""
         server, camera = urlsplit(self._endpoint.url), urlsplit(url)
         host = f"[{server.hostname}]" if ":" in str(server.hostname) else str(server.hostname)
         if not camera.scheme:

@@ -48,7 +48,7 @@ class Toolhead:
             self.position = self.position | named if named else {}
         elif command in ("G90", "G91"):
             self.relative = command == "G91"
-            # After M83 and then G90, Marlin is absolute and Klipper relative. Slicers that write that expect the latter.
+            # After M83 and then G90, Marlin is absolute and Klipper relative. Files written so expect Klipper's way.
             self.relative_e = self.relative or self._relative_e_asked
         elif command in ("M82", "M83"):
             self.relative_e = self._relative_e_asked = command == "M83"

@@ -8,62 +8,21 @@ from collections.abc import Mapping
 from edgeinfer.printers.gcode import command_of
 
 # Commands that set a heater, cut its power, or hand over to firmware that does.
-_THERMAL = frozenset(
-    [
-        "M104",
-        "M109",
-        "M140",
-        "M190",
-        "M141",
-        "M191",
-        "M143",
-        "M144",
-        "M193",
-        "M303",
-        "M306",
-        "M568",
-        "M112",
-        "M80",
-        "M81",
-        "M125",
-        "M600",
-        "M601",
-        "M701",
-        "M702",
-        "SET_HEATER_TEMPERATURE",
-        "TURN_OFF_HEATERS",
-        "PID_CALIBRATE",
-        "SET_TEMPERATURE_FAN_TARGET",
-    ]
+_THERMAL = re.compile(
+    "M104|M109|M140|M190|M141|M191|M143|M144|M193|M303|M306|M568|M112|M80|M81|M125|M600|M601|M701|M702|"
+    "SET_HEATER_TEMPERATURE|TURN_OFF_HEATERS|PID_CALIBRATE|SET_TEMPERATURE_FAN_TARGET"
 )
 # Klipper's own commands that pause macros use and that touch no heater.
-_HARMLESS = frozenset(
-    [
-        "PAUSE",
-        "RESUME",
-        "CANCEL_PRINT",
-        "CLEAR_PAUSE",
-        "SAVE_GCODE_STATE",
-        "RESTORE_GCODE_STATE",
-        "SET_GCODE_VARIABLE",
-        "SET_GCODE_OFFSET",
-        "SET_IDLE_TIMEOUT",
-        "SET_VELOCITY_LIMIT",
-        "SET_PRESSURE_ADVANCE",
-        "SET_FAN_SPEED",
-        "SET_LED",
-        "SET_DISPLAY_TEXT",
-        "RESPOND",
-        "SET_FILAMENT_SENSOR",
-        "SET_STEPPER_ENABLE",
-        "SET_PRINT_STATS_INFO",
-        "SDCARD_RESET_FILE",
-        "SAVE_VARIABLE",
-        "TEMPERATURE_WAIT",
-    ]
+_HARMLESS = re.compile(
+    "PAUSE|RESUME|CANCEL_PRINT|CLEAR_PAUSE|SAVE_GCODE_STATE|RESTORE_GCODE_STATE|SET_GCODE_VARIABLE|SET_GCODE_OFFSET|"
+    "SET_IDLE_TIMEOUT|SET_VELOCITY_LIMIT|SET_PRESSURE_ADVANCE|SET_FAN_SPEED|SET_LED|SET_DISPLAY_TEXT|RESPOND|"
+    "SET_FILAMENT_SENSOR|SET_STEPPER_ENABLE|SET_PRINT_STATS_INFO|SDCARD_RESET_FILE|SAVE_VARIABLE|TEMPERATURE_WAIT"
 )
+_ONLY_PARAMETERS = re.compile(r"[XYZEF][-+\d.{]")  # the rest of a move that template logic has cut in two
 _NUMBERED = re.compile(r"[GMT]\d+(\.\d+)?")
-_TEMPLATE_LOGIC = re.compile(r"\{%.*?%\}|\{#.*?#\}|\{\s*action_(?:respond_info|raise_error)\(.*?\)\s*\}", re.DOTALL)
+_TEMPLATE_LOGIC = re.compile(
+    r"\{%(?![-+\s]*(?:snippet|include)).*?%\}|\{#.*?#\}|\{\s*action_(?:respond_info|raise_error)\(.*?\)\s*\}", re.DOTALL
+)
 _DEEPEST_MACRO = 50
 
 KlipperConfig = Mapping[str, Mapping[str, str]]
@@ -97,9 +56,11 @@ class _Reader:
     def read(self, script: str, callers: tuple[str, ...]) -> str | None:
         if len(callers) > _DEEPEST_MACRO:
             return f"{callers[0]} nests macros too deeply to check"
-        for raw in _TEMPLATE_LOGIC.sub(" ", script).splitlines():
+        for raw in _TEMPLATE_LOGIC.sub("\n", script).splitlines():
             line = re.split("[;#]", raw)[0].strip()
-            if line and not line.startswith("@") and (found := self._check(line, callers)):
+            if not line or line.startswith("@") or _ONLY_PARAMETERS.match(line):
+                continue
+            if found := self._check(line, callers):
                 return found
         return None
 
@@ -107,7 +68,9 @@ class _Reader:
         command = command_of(line)
         where = f"{' > '.join(callers)} runs " if callers else ""
         original = self._renamed.get(command, command) if command else ""
-        if original in _THERMAL or (original == "G10" and re.search(r"[SR]\d", line.upper()) and "P" in line.upper()):
+        if _THERMAL.fullmatch(original) or (
+            original == "G10" and re.search(r"[SR]\d", line.upper()) and "P" in line.upper()
+        ):
             return f"{where}`{line}`, which changes a temperature"
         if command in self._macros:
             return self._enter(command, self._macros[command], callers)
@@ -117,8 +80,8 @@ class _Reader:
             and name[1] in self._delayed
         ):
             return self._enter(f"delayed {name[1]}", self._delayed[name[1]], callers)
-        computed = line.upper().startswith(command + "{") and not _NUMBERED.fullmatch(command)
-        if computed or not (_NUMBERED.fullmatch(original) or (self._is_klipper and original in _HARMLESS)):
+        computed = line.upper().startswith(command + "{")
+        if computed or not (_NUMBERED.fullmatch(original) or (self._is_klipper and _HARMLESS.fullmatch(original))):
             return f"{where}`{line}`, which cannot be checked for temperature changes"
         return None
 

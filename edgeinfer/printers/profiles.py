@@ -10,7 +10,7 @@ from edgeinfer.printers.gcode import MOVES, Toolhead, command_of, words_of
 
 FILAMENT, FOOD = "filament", "food"
 DEFAULT_MODELS = {FILAMENT: "con4vit", FOOD: "con4vit-food"}
-LONG_IDLE_SECONDS = 7 * 86400
+LONG_IDLE_SECONDS = 12 * 3600  # a night, and no more: on Klipper this timeout also guards the heaters
 _TRAVEL, _LIFT, _RETRACT = 3000, 300, 1800  # mm/min
 _HOT_ENOUGH_TO_RETRACT = 170.0
 
@@ -104,7 +104,7 @@ class SafePause:
         return lines
 
     def release(self) -> list[str]:
-        """Runs if the print is cancelled instead. The firmware cannot be asked its timeout, so this sets the usual one."""
+        """Runs on cancelling too. The firmware cannot be asked its own timeout, so this sets the usual one."""
         return self._motor_timeout(120, 600)
 
     def _heaters(self) -> list[tuple[str, float]]:

@@ -50,7 +50,7 @@ class Model:
 
     def _check_wiring(self) -> None:
         written = {spec.name for spec in self._inputs}
-        for reads, writes, _ in [*self._stages, (list(self._roles.values()), [], None)]:
+        for reads, writes in [*(stage[:2] for stage in self._stages), (self._roles.values(), ())]:
             if missing := set(reads) - written:
                 raise ValueError(f"no stage writes {', '.join(sorted(missing))}")
             written.update(writes)

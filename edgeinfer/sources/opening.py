@@ -45,5 +45,6 @@ def open_camera(source: str) -> Camera:
     if pi := re.fullmatch(r"picamera2?(?::(\d))?", source):
         return Stream(lambda: picamera_frames(int(pi[1] or 0)), "the Pi camera")
     raise EdgeinferError(
-        f"there is no {redacted(source) or 'source'}: give a folder, a video, an http:// or rtsp:// URL, /dev/videoN or picamera2"
+        f"there is no {redacted(source) or 'source'}: "
+        "give a folder, a video, an http:// or rtsp:// URL, /dev/videoN or picamera2"
     )

@@ -129,5 +129,5 @@ class Detector:
             frame = self.newest()
             verdict = judge.look(frame)
         rgb = judge.orientation.apply(frame.rgb(heatmap.showing_size))
-        jpeg = encode_jpeg(heatmap.with_places(rgb, verdict.prediction and verdict.prediction.places))
+        jpeg = encode_jpeg(heatmap.with_places(rgb, verdict.prediction.places if verdict.prediction else None))
         return {"jpeg": base64.b64encode(jpeg).decode(), "cannot_see": verdict.cannot_see}

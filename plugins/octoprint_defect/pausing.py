@@ -70,7 +70,7 @@ class Pausing:
             ours, self._asked = self._asked, False
             self._guarding &= ours
             if ours:
-                # A print from the printer's own card passes no G-code through OctoPrint, so nothing is known of the head.
+                # A print from the printer's card passes no G-code through OctoPrint, so the head's place is unknown.
                 streamed = self._printer.get_current_job()["file"]["origin"] == "local"
                 self._pause = SafePause(
                     self._profile(), self._machine(), self.head if streamed else Toolhead(), _script(_PAUSED)

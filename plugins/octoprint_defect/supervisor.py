@@ -27,7 +27,7 @@ class Supervisor:
     ) -> None:
         self.problem: str | None = _STARTING
         self.failures = 0
-        self._handlers = handlers | {"ready": self._ready, "unfit": self._unfit}
+        self._handlers: dict[str, Callable[..., Any]] = handlers | {"ready": self._ready, "unfit": self._unfit}
         self._on_failure, self._log = on_failure, log
         self._child: subprocess.Popen[bytes] | None = None
         self._link: Link | None = None
@@ -36,7 +36,7 @@ class Supervisor:
 
     @property
     def pid(self) -> int | None:
-        return self._child and self._child.pid
+        return self._child.pid if self._child else None
 
     def start(self) -> None:
         threading.Thread(target=self._keep_alive, name="edgeinfer-supervisor", daemon=True).start()

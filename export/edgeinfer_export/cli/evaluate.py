@@ -83,9 +83,10 @@ def run(args: argparse.Namespace) -> int:
         from edgeinfer_export.report import Report
 
     report = Report(f"Evaluation of {model.name}")
-    splits = sorted({item.split for item in (*stills, *wholes)} - {""})
+    splits = sorted(({still.split for still in stills} | {whole.split for whole in wholes}) - {""})
+    data = ", ".join([str(args.data or args.prints or "the prints below"), *splits])
     report.note(
-        f"Data: {args.data or args.prints or 'the prints below'}{''.join(f', {split}' for split in splits)}. Back end: {model.backend}. "
+        f"Data: {data}. Back end: {model.backend}. "
         f"Sensitivity {settings.sensitivity:g}, hold {settings.hold:g} s, grace {settings.grace:g} s."
     )
     if scored:
@@ -157,7 +158,8 @@ def _print_words(sources: list[SourceResult], followed: list[PrintResult]) -> No
     for result in sources:
         found = result.metrics
         common.tell(
-            f"{result.source} ({len(result.truth)} stills): AUC {found['auc']}, recall {found['recall']}, ok called defect {found['false_alarm_rate']}"
+            f"{result.source} ({len(result.truth)} stills): AUC {found['auc']}, "
+            f"recall {found['recall']}, ok called defect {found['false_alarm_rate']}"
         )
     for one in followed:
         common.tell(f"{one.name}: {outcome(one)}")

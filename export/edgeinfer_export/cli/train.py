@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
     if args.output.suffix != ".eim":
         raise EdgeinferError(f"end the output's name with .eim, not {args.output.suffix or 'nothing'}")
     common.tell(
-        f"{len(train)} stills to train on and {len(dev)} to calibrate on, with {best_device()}; the checkpoint is {checkpoint}"
+        f"{len(train)} stills to train on and {len(dev)} to calibrate on, with {best_device()}; "
+        f"the checkpoint is {checkpoint}"
     )
     if args.config == "paper":
         file = pipeline.paper_configuration(

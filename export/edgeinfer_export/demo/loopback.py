@@ -23,5 +23,5 @@ def wait_for(what: str, found: Callable[[], T | None], seconds: float = 60) -> T
     while not (value := found()):
         if time.monotonic() > deadline:
             raise EdgeinferError(f"waited {seconds:g} s in vain for {what}")
-        time.sleep(0.05)
+        time.sleep(0.1)
     return value

@@ -52,7 +52,7 @@ class PrintResult:
 def follow(judge: Judge, frames: Iterable[tuple[int, float, Frame]], result: PrintResult) -> PrintResult:
     for index, seconds, frame in frames:
         verdict = judge.judge(frame, seconds)
-        result.scores.append(verdict.prediction and verdict.prediction.scores["defect"])
+        result.scores.append(verdict.prediction.scores["defect"] if verdict.prediction else None)
         if result.onset is not None and index >= result.onset:
             if verdict.signal == DEFECT and result.caught_at is None:
                 result.caught_at = index

@@ -105,7 +105,7 @@ def add_prints(report: Report, results: list[PrintResult], pause_score: float) -
         axes.set_ylim(0, 1.02)
         axes.tick_params(labelsize=8)
     figure.supxlabel(
-        "Score by frame, before the alarm's discounts. Dotted: pause threshold. Shaded: after the onset. Red line: a pause.",
+        "Score by frame, before discounts. Dotted: pause threshold. Shaded: after the onset. Red line: a pause.",
         fontsize=9,
     )
     report.plot(figure, "Each print's score over its frames")

@@ -115,7 +115,7 @@ def _nearest_beads(xy: np.ndarray, depth: np.ndarray, radius: np.ndarray, scale:
 def draw_shadow(canvas: np.ndarray, beads: Beads, camera: Camera, light: Light) -> None:
     fallen = beads.centre - beads.centre[:, 2:] * light.direction / light.direction[2]
     xy = (camera.project(fallen)[0] / 4).astype(int)
-    shade = np.zeros((camera.height // 4, camera.width // 4), np.float32)
+    shade: np.ndarray = np.zeros((camera.height // 4, camera.width // 4), np.float32)
     xy = xy[(xy >= 0).all(1) & (xy < shade.shape[::-1]).all(1)]
     np.add.at(shade, (xy[:, 1], xy[:, 0]), 0.15)
     shade = cv2.resize(cv2.GaussianBlur(np.minimum(shade, 1), (0, 0), 1.2), (camera.width, camera.height))

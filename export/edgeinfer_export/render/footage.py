@@ -10,7 +10,7 @@ from edgeinfer_export.render.scene import Print
 
 FIRST_UNSEEN_SEED = 1_000_000
 SHOWCASE_FRAMES, SHOWCASE_ONSET = 60, 30
-_SHOWCASE_SEED = FIRST_UNSEEN_SEED + 0
+_SHOWCASE_SEED = FIRST_UNSEEN_SEED + 2
 
 
 def showcase(fails: bool = True, size: tuple[int, int] = (480, 360)) -> Iterator[np.ndarray]:

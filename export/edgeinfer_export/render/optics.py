@@ -14,7 +14,7 @@ def as_jpeg(rgb: np.ndarray, quality: int = 85) -> bytes:
 def through_webcam(
     rgb: np.ndarray, rng: Generator, *, exposure: float = 1.0, blur: float = 0.0, noise: float = 2.0, quality: int = 85
 ) -> np.ndarray:
-    picture = rgb.astype(np.float32) * np.float32(exposure)
+    picture: np.ndarray = rgb.astype(np.float32) * np.float32(exposure)
     if blur > 0:
         picture = cv2.GaussianBlur(picture, (0, 0), blur)
     picture += np.float32(noise) * rng.standard_normal((*rgb.shape[:2], 1), np.float32)
@@ -24,6 +24,6 @@ def through_webcam(
 
 def night_vision(rgb: np.ndarray) -> np.ndarray:
     """Grey, brightest in the middle, as under a camera's own infrared lamp."""
-    rows, columns = np.ogrid[-1 : 1 : rgb.shape[0] * 1j, -1 : 1 : rgb.shape[1] * 1j]  # type: ignore[misc]
+    rows, columns = np.ogrid[-1 : 1 : rgb.shape[0] * 1j, -1 : 1 : rgb.shape[1] * 1j]
     grey = (0.6 * rgb.max(2) + 0.4 * rgb[..., 0]) * (1.2 - 0.4 * (rows**2 + columns**2))
     return np.repeat(np.clip(grey, 0, 255).astype(np.uint8)[..., None], 3, 2)
