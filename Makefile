@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+PIP = $(VENV)/bin/python -m pip install --quiet
+RIGS = .rigs/octoprint1/ready .rigs/octoprint2/ready .rigs/moonraker/ready
+
+export ORT_DISABLE_TELEMETRY = 1
+
+.PHONY: demo test lint test-arm portable
+
+demo: $(VENV)/demo-ready
+	$(VENV)/bin/edgeinfer demo $(ARGS)
+
+test: $(VENV)/dev-ready $(RIGS)
+	scripts/system-packages.sh
+	$(VENV)/bin/python -m pytest $(ARGS)
+
+lint: $(VENV)/dev-ready
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+test-arm:
+	scripts/arm-test.sh
+
+portable: $(VENV)/bin/python
+	$(VENV)/bin/python scripts/portable.py dist/portable
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/demo-ready: pyproject.toml | $(VENV)/bin/python
+	$(PIP) -e '.[demo]'
+	touch $@
+
+$(VENV)/dev-ready: pyproject.toml | $(VENV)/bin/python
+	$(PIP) torch==2.13.0 -e '.[dev]'
+	touch $@
+
+# Other programs that the tests run, each in an environment of its own. The two OctoPrints have nothing heavy,
+# like a 32-bit OctoPi, and one has NumPy 1 and paho-mqtt 1.
+.rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' numpy pillow 'paho-mqtt>=2'
+.rigs/octoprint2/ready: PACKAGES = 'octoprint>=2.0.0rc7,<3' 'numpy<2' pillow 'paho-mqtt<2'
+.rigs/moonraker/ready: PACKAGES = moonraker==0.11.0
+.rigs/%/ready:
+	$(PYTHON) -m venv .rigs/$*
+	.rigs/$*/bin/python -m pip install --quiet $(PACKAGES)
+	touch $@

@@ -1,0 +1,68 @@
+"""Fixtures import what they need when used, since the ARM runs have little installed."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _own_state_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def objects(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def events(self, name):
+        return [event for event in self.objects if event["event"] == name]
+
+    def failed_with(self, words):
+        return self.status == 1 and len(self.err.splitlines()) == 1 and words in self.err
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    import signal
+
+    from edgeinfer.cli import main
+
+    monkeypatch.setattr("os.nice", lambda _: 0)
+    before = signal.getsignal(signal.SIGTERM)
+
+    def run(*arguments):
+        capsys.readouterr()
+        return Outcome(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    yield run
+    signal.signal(signal.SIGTERM, before)
+
+
+@pytest.fixture(scope="session")
+def model():
+    import edgeinfer
+
+    return edgeinfer.load("con4vit")
+
+
+@pytest.fixture(scope="session")
+def footage():
+    from tests.support.footage import Footage
+
+    return Footage()
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    from tests.support.mosquitto import Mosquitto
+
+    broker = Mosquitto(tmp_path / "mosquitto")
+    yield broker
+    broker.stop()

@@ -1,0 +1,248 @@
+import gc
+import sqlite3
+import threading
+import time
+import tracemalloc
+from pathlib import Path
+
+import pytest
+from edgeinfer_export.demo.loopback import wait_for
+
+import edgeinfer
+from edgeinfer import EdgeinferError
+from edgeinfer.monitor import history
+from edgeinfer.monitor.events import Events
+from edgeinfer.monitor.responder import Patience
+from edgeinfer.monitor.service import Service
+from edgeinfer.monitor.settings import WatchSettings
+from edgeinfer.printers.base import IDLE, PAUSED, PAUSING, PRINTING, PrinterStatus
+from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.images import decode
+
+
+class MockPrinter:
+    def __init__(self):
+        self.state, self.heating, self.reachable, self.elapsed = IDLE, False, True, 0
+        self.pauses, self.answers = 0, [PAUSED]
+
+    def status(self):
+        if not self.reachable:
+            raise EdgeinferError("cannot reach the printer")
+        return PrinterStatus(self.state, "part.gcode", self.elapsed, self.heating)
+
+    def pause(self):
+        self.state = self.answers[min(self.pauses, len(self.answers) - 1)]
+        self.pauses += 1
+
+    def resume(self):
+        self.state = PRINTING
+
+    def cancel(self):
+        self.state = IDLE
+
+    def concerns(self):
+        return []
+
+
+class Rig:
+    def __init__(self, model, folder, printer=None, **settings):
+        self.events, self.pictures, self.frames = [], [], 0
+        self.printer = printer or MockPrinter()
+        self.service = Service(
+            "test", model, WatchSettings(**{"action": "pause"} | settings), Events(self.hear), folder, self.printer
+        )
+        self.watch, self.command = self.service.watch, self.service.commands.run
+        self.watch.alerts.patience = Patience(3, 0.1, 0.01)
+        self.watch.follow_printer()
+        if printer is None:
+            self.printer.state = PRINTING
+
+    def hear(self, event, picture):
+        self.events.append(event)
+        self.pictures += [picture] if picture else []
+
+    def show(self, jpegs):
+        for jpeg in jpegs:
+            self.watch.follow_printer()
+            if self.watch.status.state == PRINTING:
+                self.watch.see(self.frames, 30 * self.frames, Frame(jpeg))
+                self.watch.alerts.wait()
+                self.frames += 1
+                self.printer.elapsed += 30
+
+    def told(self, *among):
+        among = among or ("warning", "defect", "paused", "cancelled", "pause_failed")
+        return [event["event"] for event in self.events if event["event"] in among]
+
+    def taught(self, *command):
+        before = len(self.told("taught"))
+        self.command(*command)
+        wait_for("teaching", lambda: len(self.told("taught")) > before)
+
+
+@pytest.fixture
+def failing(footage):
+    return footage.healthy[-5:] + footage.failed
+
+
+@pytest.fixture
+def rig(model, tmp_path):
+    return Rig(model, tmp_path)
+
+
+def test_a_failure_warns_pauses_and_is_recorded_with_a_marked_frame_and_a_reason(rig, failing):
+    rig.show(failing)
+    assert rig.told() == ["warning", "defect", "paused"]
+    [alert] = rig.watch.history.alerts()
+    assert (alert["level"], alert["outcome"]) == ("defect", "paused")
+    assert "of the picture for 60 s" in alert["reason"]
+    marked = decode(rig.watch.history.picture(alert["id"])).astype(int)
+    assert (abs(marked - decode(failing[alert["frame"]])).max(2) > 60).mean() > 0.002
+    assert rig.pictures[-1] == rig.watch.history.picture(alert["id"])
+
+
+@pytest.mark.parametrize(
+    ("answers", "outcome", "requests"),
+    [
+        ([PRINTING, PAUSED], "paused", 2),
+        ([PRINTING], "pause_failed", 3),
+        ([PAUSING], "pause_failed", 1),
+        ([IDLE], "pause_failed", 1),
+    ],
+    ids=["lost once", "never heard", "stuck at pausing", "print ended"],
+)
+def test_only_the_printers_word_counts_as_paused(rig, failing, answers, outcome, requests):
+    rig.printer.answers = answers
+    rig.show(failing)
+    assert (rig.told(), rig.printer.pauses) == (["warning", "defect", outcome], requests)
+
+
+@pytest.mark.parametrize(("action", "state"), [("warn", PRINTING), ("cancel", IDLE)])
+def test_other_actions(model, tmp_path, failing, action, state):
+    (rig := Rig(model, tmp_path, action=action)).show(failing)
+    assert ("defect" in rig.told(), rig.printer.state) == (True, state)
+
+
+def test_the_food_model_only_warns(tmp_path, failing):
+    (rig := Rig(edgeinfer.load("con4vit-food"), tmp_path, sensitivity=0.8)).show(failing)
+    assert (rig.told(), rig.printer.pauses) == (["warning", "defect"], 0)
+
+
+def test_an_unreachable_printer_is_still_watched(rig, failing):
+    rig.show(failing[:3])
+    rig.printer.reachable = False
+    rig.show(failing[3:])
+    assert rig.told("problem", "defect", "pause_failed") == ["problem", "defect", "pause_failed"]
+
+
+def test_resuming_on_an_unchanged_scene_does_not_pause_again_even_after_a_restart(
+    rig, model, tmp_path, failing, footage
+):
+    rig.show(failing)
+    rig.printer.resume()
+    rig.show(footage.failed)
+    again = Rig(model, tmp_path, rig.printer)
+    again.show(footage.failed)
+    assert (rig.printer.pauses, again.told(), again.frames) == (1, [], 12)
+
+
+def test_a_timelapses_pauses_do_not_hold_the_alarm_off(rig, failing):
+    for jpeg in failing:
+        rig.show([jpeg])
+        if not rig.printer.pauses:
+            rig.printer.state = PAUSED
+            rig.watch.follow_printer()
+            rig.printer.resume()
+    assert rig.told() == ["warning", "defect", "paused"]
+
+
+def test_nothing_alarms_while_the_printer_heats(rig, failing):
+    rig.printer.heating = True
+    rig.show(failing)
+    assert rig.told() == []
+
+
+def test_mute_lasts_for_one_print(rig, failing):
+    rig.show(failing[:1])
+    rig.command("mute")
+    rig.show(failing[1:])
+    assert rig.told() == []
+    rig.printer.state, rig.printer.elapsed = IDLE, 0
+    rig.watch.follow_printer()
+    rig.printer.state = PRINTING
+    rig.show(failing)
+    assert rig.told() == ["warning", "defect", "paused"]
+
+
+def test_the_owner_is_reminded_while_it_stays_paused(model, tmp_path, failing):
+    (rig := Rig(model, tmp_path, remind_every=0.1)).show(failing)
+    wait_for("two reminders", lambda: rig.watch.follow_printer() or len(rig.told("reminder")) >= 2)
+    rig.command("resume")
+    count = len(rig.told("reminder"))
+    time.sleep(0.25)
+    rig.watch.follow_printer()
+    assert len(rig.told("reminder")) == count
+
+
+def test_a_false_alarm_teaches_survives_a_restart_and_can_be_undone(rig, model, tmp_path, failing):
+    def score(some_rig):
+        return some_rig.watch.judge.look(Frame(failing[6])).prediction.scores["defect"]
+
+    rig.show(failing)
+    before = score(rig)
+    rig.taught("false_alarm")
+    assert score(rig) < 0.5 < before
+    assert rig.watch.action == "pause"
+    assert score(Rig(model, tmp_path)) == score(rig)
+    rig.taught("undo")
+    assert score(rig) == before
+    with pytest.raises(EdgeinferError, match="no feedback to undo"):
+        rig.command("undo")
+
+
+def test_unvalidated_feedback_cannot_raise_a_score(rig, failing, footage):
+    rig.show(failing)
+    before = [rig.watch.judge.look(Frame(jpeg)).prediction.scores["defect"] for jpeg in footage.jpegs[::6]]
+    rig.taught("real_failure")
+    after = [rig.watch.judge.look(Frame(jpeg)).prediction.scores["defect"] for jpeg in footage.jpegs[::6]]
+    assert all(new <= old + 1e-6 for old, new in zip(before, after, strict=True))
+
+
+@pytest.mark.parametrize("trouble", ["damaged", "newer"])
+def test_an_unusable_history_is_left_alone_and_the_print_is_still_paused(model, tmp_path, failing, trouble):
+    path = tmp_path / "history.sqlite"
+    if trouble == "damaged":
+        path.write_bytes(b"not a database" * 100)
+    else:
+        sqlite3.connect(path).execute("PRAGMA user_version = 2").connection.close()
+    before = path.read_bytes()
+    (rig := Rig(model, tmp_path)).show(failing)
+    assert rig.told("problem", "paused") == ["problem", "paused"]
+    assert path.read_bytes() == before
+
+
+def test_the_history_is_capped_but_keeps_feedback(monkeypatch):
+    monkeypatch.setattr(history, "MAX_ALERTS", 3)
+    store = history.History()
+    for number in range(10):
+        store.add({"id": str(number)}, b"picture", [b"frame"])
+        store.give_feedback("0", "false_alarm")
+    assert [alert["id"] for alert in store.alerts(99)] == ["9", "8", "7", "0"]
+    assert store.frames("1") == []
+
+
+def test_a_long_watch_keeps_memory_threads_and_descriptors_flat(rig, footage):
+    def resources():
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0], threading.active_count(), len(list(Path("/dev/fd").iterdir()))
+
+    rig.watch.events.listeners.clear()
+    tracemalloc.start()
+    rig.show(footage.healthy)
+    before = resources()
+    rig.show(footage.healthy * 8)
+    after = resources()
+    tracemalloc.stop()
+    assert after[0] - before[0] < 100_000
+    assert after[1] <= before[1]
+    assert after[2] <= before[2]

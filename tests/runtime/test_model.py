@@ -1,0 +1,126 @@
+import copy
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+
+import edgeinfer
+from edgeinfer import EdgeinferError
+from edgeinfer.runtime import modelfile
+from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.modelfile import ModelFile, shipped_models
+from tests.support.programs import ROOT
+
+
+@pytest.mark.parametrize("name", ["con4vit", "con4vit-food"])
+def test_shipped_models_are_small_int8_and_have_a_card(name):
+    assert name in shipped_models()
+    path = ROOT / "edgeinfer/models" / f"{name}.eim"
+    assert path.stat().st_size < 8e6
+    assert "CC BY-SA 4.0" in path.with_suffix(".md").read_text()
+    file = ModelFile.open(name)
+    weights = json.loads(file.members["stage0.json"])["weights"].values()
+    assert sum(np.prod(w["shape"]) for w in weights if w["dtype"] == "|i1") > 0.8 * sum(
+        np.prod(w["shape"]) for w in weights
+    )
+    assert Model(file).may_pause == (name == "con4vit")
+
+
+def test_back_ends_agree_through_a_failing_print(model, footage):
+    portable = Model(model.file, backend="numpy")
+    for rgb in footage.frames[20:50:2]:
+        assert portable.predict(rgb).scores["defect"] == pytest.approx(model.predict(rgb).scores["defect"], abs=0.05)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (2, 900, 3), (900, 7, 3), (64, 48), (50, 50, 4), (50, 50, 1)])
+def test_any_picture_shape_gives_scores(model, shape):
+    scores = model.predict(np.random.default_rng(0).integers(0, 256, shape, np.uint8)).scores
+    assert list(scores) == ["ok", "defect"]
+    assert sum(scores.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "picture", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), np.zeros((0, 9, 3), np.uint8), "a.jpg", None]
+)
+def test_what_is_no_picture_is_refused(model, picture):
+    with pytest.raises(EdgeinferError, match="uint8 array"):
+        model.predict(picture)
+
+
+def test_a_corrupted_file_is_refused_or_unharmed(model, footage, tmp_path):
+    model.file.save(path := tmp_path / "model.eim")
+    whole, rng, expected = path.read_bytes(), np.random.default_rng(0), model.predict(footage.frames[0])
+    for trial in range(40):
+        at = int(rng.integers(len(whole)) if trial % 2 else rng.integers(-400, 400) % len(whole))
+        path.write_bytes(whole[:at] if trial % 4 == 0 else whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :])
+        try:
+            loaded = edgeinfer.load(path)
+        except EdgeinferError as error:
+            assert "model.eim" in str(error)
+        else:
+            assert loaded.predict(footage.frames[0]) == expected
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "numpy"])
+@pytest.mark.parametrize("key", ["labels", "inputs", "outputs", "stages", "thresholds"])
+@pytest.mark.parametrize("value", [None, 3, [{}], {"defect": 7}])
+def test_a_malformed_manifest_is_a_clear_error(model, backend, key, value):
+    with pytest.raises(EdgeinferError, match="damaged"):
+        Model(ModelFile(model.file.manifest | {key: value}, model.file.members), backend=backend)
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    with zipfile.ZipFile(tmp_path / "new.eim", "w") as archive:
+        archive.writestr("manifest.json", '{"format": "edgeinfer-model", "version": 2}')
+    with pytest.raises(EdgeinferError, match="version 2: upgrade"):
+        edgeinfer.load(tmp_path / "new.eim")
+
+
+def test_an_archive_that_unpacks_too_large_is_refused(monkeypatch):
+    monkeypatch.setattr(modelfile, "MAX_UNPACKED_BYTES", 2**20)
+    with pytest.raises(EdgeinferError, match="limit of 1 MB"):
+        edgeinfer.load("con4vit")
+
+
+def test_a_kernel_can_be_a_stage(model, footage):
+    from edgeinfer import kernels
+
+    manifest = copy.deepcopy(model.file.manifest)
+    manifest["stages"].append({"kind": "kernel", "kernel": "squash", "inputs": ["features"], "outputs": ["squashed"]})
+    manifest["outputs"]["features"] = "squashed"
+    inputs = model.prepare(footage.frames[0])
+    squashed = Model(ModelFile(manifest, model.file.members)).run(inputs)["features"]
+    np.testing.assert_allclose(squashed, kernels.squash(model.run(inputs)["features"]))
+
+
+def run_python(code, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+PREDICT = "import edgeinfer, numpy; model = edgeinfer.load(); model.predict(numpy.zeros((9, 9, 3), 'uint8'))\n"
+
+
+def test_telemetry_is_off_before_onnx_runtime_loads():
+    spy = """
+import os, sys
+def spy(event, arguments):
+    if event == "import" and arguments[0].startswith("onnxruntime"):
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
+sys.addaudithook(spy)
+"""
+    assert set(run_python(spy + PREDICT).split()) == {"1"}
+
+
+def test_the_numpy_back_end_loads_nothing_heavy():
+    report = "import sys; print(model.backend, {'numba', 'onnxruntime', 'onnx', 'cv2', 'torch'} & set(sys.modules))"
+    assert run_python(PREDICT + report, EDGEINFER_BACKEND="numpy") == "numpy set()\n"
+
+
+def test_it_falls_back_where_the_fast_libraries_are_absent():
+    absent = "import sys; sys.modules.update(numba=None, onnxruntime=None, cv2=None)\n"
+    assert run_python(absent + PREDICT + "print(model.backend)") == "numpy\n"

@@ -1,0 +1,102 @@
+"""Each operator of the NumPy back end against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from edgeinfer_export.packing import add_onnx_stage
+from onnx import TensorProto, helper, numpy_helper
+
+from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.numpy_ops import OPERATORS
+from edgeinfer.runtime.stages import build_stage
+
+RNG = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return RNG.normal(0, 1, shape).astype(np.float32)
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+X, SCALE = floats(1, 4, 7, 6), np.float32(0.02)
+UNARY = ["Erf", "Exp", "Flatten", "Gelu", "GlobalAveragePool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Identity"]
+UNARY += [
+    "Dropout",
+    "LeakyRelu",
+    "LogSoftmax",
+    "Neg",
+    "Relu",
+    "Shape",
+    "Sigmoid",
+    "Softmax",
+    "Squeeze",
+    "Tanh",
+    "Transpose",
+]
+CASES = [
+    *[(op, [X], {}) for op in UNARY],
+    *[(op, [X, floats(4, 1, 6)], {}) for op in ("Add", "Sub", "Mul", "Div")],
+    *[(op, [X, ints(1, -1)], {"keepdims": 0}) for op in ("ReduceMax", "ReduceMean", "ReduceSum")],
+    ("Div", [ints(7, -7), ints(2)], {}),
+    ("Gelu", [X], {"approximate": "tanh"}),
+    ("Sqrt", [abs(X)], {}),
+    ("Pow", [X, np.float32(2)], {}),
+    ("Cast", [X * 9], {"to": TensorProto.INT64}),
+    ("Clip", [X, np.float32(0), np.float32(1)], {}),
+    ("Concat", [X, X * 2], {"axis": -1}),
+    ("Expand", [floats(4, 1), ints(2, 1, 3)], {}),
+    ("Gather", [X, ints(-1, 0)], {"axis": 2}),
+    ("Gemm", [floats(2, 5), floats(3, 5), floats(3)], {"transB": 1, "alpha": 0.5}),
+    ("MatMul", [X, floats(6, 2)], {}),
+    ("Pad", [X, ints(0, 0, 1, 2, 0, 0, 0, 1)], {}),
+    ("Pad", [X, ints(0, 0, 1, 2, 0, 0, 0, 1)], {"mode": "reflect"}),
+    ("Reshape", [X, ints(0, 0, -1)], {}),
+    ("Slice", [X, ints(1, -1), ints(2**62, -(2**62)), ints(1, 3), ints(2, -1)], {}),
+    ("Split", [X, ints(1, 3)], {"axis": 1}),
+    ("Unsqueeze", [X, ints(0, -1)], {}),
+    ("LayerNormalization", [X, floats(6), floats(6)], {}),
+    ("BatchNormalization", [X, floats(4), floats(4), floats(4), abs(floats(4))], {}),
+    ("QuantizeLinear", [X, SCALE, np.uint8(100)], {}),
+    ("DequantizeLinear", [(X * 30).astype(np.int8), abs(floats(4)), np.arange(4, dtype=np.int8)], {}),
+]
+for _ in range(25):
+    kernel = RNG.integers(1, 4, 2).tolist()
+    window = {"kernel_shape": kernel, "strides": RNG.integers(1, 3, 2).tolist()}
+    same = RNG.random() < 0.3 and min(kernel) > 1
+    window |= (
+        {"auto_pad": str(RNG.choice(["SAME_UPPER", "SAME_LOWER"]))}
+        if same
+        else {"pads": RNG.integers(0, kernel * 2).tolist()}
+    )
+    group, ceil = int(RNG.choice([1, 2, 4])), {} if same else {"ceil_mode": int(RNG.integers(2))}
+    dilated = {} if same else {"dilations": RNG.integers(1, 3, 2).tolist()}
+    CASES.append(("Conv", [X, floats(8, 4 // group, *kernel), floats(8)], window | dilated | {"group": group}))
+    CASES.append(("MaxPool", [X], window | ceil))
+    CASES.append(("AveragePool", [X], window | {"count_include_pad": int(RNG.integers(2))}))
+
+
+@pytest.mark.parametrize(("op", "inputs", "attributes"), CASES, ids=[case[0] for case in CASES])
+def test_matches_onnx_runtime(op, inputs, attributes):
+    names, outputs = [f"in{i}" for i in range(len(inputs))], ["a", "b"] if op == "Split" else ["a"]
+    graph = helper.make_graph(
+        [helper.make_node(op, names, outputs, **attributes)],
+        op,
+        [helper.make_tensor_value_info("in0", helper.np_dtype_to_tensor_dtype(inputs[0].dtype), inputs[0].shape)],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [numpy_helper.from_array(np.asarray(value), name) for name, value in zip(names[1:], inputs[1:], strict=True)],
+    )
+    add_onnx_stage(
+        file := ModelFile({}), helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 20)])
+    )
+    fast, portable = (
+        build_stage(file, file.manifest["stages"][0], backend, 1)(inputs[:1]) for backend in ("onnxruntime", "numpy")
+    )
+    for expected, found in zip(fast, portable, strict=True):
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_every_operator_has_a_case():
+    assert {case[0] for case in CASES} == set(OPERATORS)

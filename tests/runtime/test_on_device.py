@@ -1,0 +1,48 @@
+"""The shipped model on whichever back end this machine has. It also runs on emulated ARM, so it needs little."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import edgeinfer
+from edgeinfer.monitor.judge import Judge
+from edgeinfer.runtime.model import Model
+from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.images import encode_jpeg
+
+
+def drawn_print(tangled):
+    picture = Image.new("RGB", (1280, 720), (150, 150, 160))
+    draw = ImageDraw.Draw(picture)
+    draw.polygon([(300, 300), (980, 300), (1250, 700), (30, 700)], (35, 35, 38))
+    draw.rectangle((520, 360, 720, 520), (220, 110, 30))
+    if tangled:
+        rng = np.random.RandomState(1)
+        for _ in range(40):
+            heading = rng.uniform(0, 6.3) + np.cumsum(np.convolve(rng.normal(0, 0.07, 150), np.ones(12), "same"))
+            path = rng.normal((720, 500), (70, 35)) + np.cumsum(
+                np.stack([4 * np.cos(heading), 3 * np.sin(heading)], 1), 0
+            )
+            shade = rng.uniform(0.6, 1.1)
+            draw.line([tuple(point) for point in path], (int(220 * shade), int(110 * shade), 30), 3)
+    return encode_jpeg(np.asarray(picture))
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return edgeinfer.load("con4vit")
+
+
+@pytest.mark.parametrize(("tangled", "label"), [(False, "ok"), (True, "defect")])
+def test_jpeg_to_verdict(detector, tangled, label):
+    prediction = Judge(detector).judge(Frame(drawn_print(tangled)), 0).prediction
+    assert prediction.label == label
+    assert prediction.places.shape == (11, 20)
+
+
+def test_back_ends_agree(detector):
+    if detector.backend == "numpy":
+        pytest.skip("this machine has only one")
+    rgb = Frame(drawn_print(True)).rgb(detector.input_size)
+    portable = Model(detector.file, backend="numpy").predict(rgb)
+    assert np.abs(portable.places - detector.predict(rgb).places).max() < 0.4

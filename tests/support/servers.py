@@ -1,0 +1,56 @@
+import contextlib
+import select
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from edgeinfer_export.demo.loopback import HOST
+
+
+@contextlib.contextmanager
+def http_server(answer):
+    """Serves GET by calling answer(request), and yields its URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with contextlib.suppress(OSError):
+                answer(self)
+
+        def reply(self, body=b"", status=200, **headers):
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name.replace("_", "-"), value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://{HOST}:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class Cable:
+    """A TCP link to a local port that can be pulled, so that one client loses a broker which others still reach."""
+
+    def __init__(self, port):
+        self.plugged = True
+        self._listener = socket.create_server((HOST, 0))
+        self.url = f"mqtt://{HOST}:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, args=(port,), daemon=True).start()
+
+    def _accept(self, port):
+        while True:
+            threading.Thread(target=self._carry, args=(self._listener.accept()[0], port), daemon=True).start()
+
+    def _carry(self, near, port):
+        with near, contextlib.suppress(OSError), socket.create_connection((HOST, port)) as far:
+            while self.plugged:
+                for end in select.select([near, far], [], [], 0.02)[0]:
+                    if not (data := end.recv(65536)):
+                        return
+                    (far if end is near else near).sendall(data)
