@@ -39,8 +39,8 @@ class ImageInput:
         channels = 1 if self.colour == "grey" else 3
         if not len(self.mean) == len(self.std) == channels:
             raise ValueError(f"mean and std need {channels} numbers each")
-        if not all(map(math.isfinite, (*self.mean, *self.std))) or 0 in self.std:
-            raise ValueError("mean and std must be finite, and std cannot be 0")
+        if not all(map(math.isfinite, (*self.mean, *self.std))) or min(self.std) <= 0:
+            raise ValueError("mean and std must be finite, and std must be above 0")
 
     def size_for(self, height: int, width: int) -> tuple[int, int]:
         if not self.step:

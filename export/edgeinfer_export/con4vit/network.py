@@ -28,13 +28,13 @@ class EncoderBlock(nn.Module):
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         normed = self.norm(tokens)
-        batch = 1 if torch.onnx.is_in_onnx_export() else len(tokens)  # constant shapes keep the graph small
-        query, key, value = (
-            layer(normed).reshape(batch, -1, self.heads, self.head_width).transpose(1, 2)
-            for layer in (self.query, self.key, self.value)
-        )
-        attended = F.scaled_dot_product_attention(query, key, value, scale=self.head_width**-0.5)
-        tokens = tokens + self.merge(attended.transpose(1, 2).reshape(batch, -1, self.heads * self.head_width))
+        query, key, value = self.query(normed), self.key(normed), self.value(normed)
+        if self.heads == 1:  # needs no splitting, and so works without a batch axis too
+            attended = (query @ key.transpose(-1, -2) * self.head_width**-0.5).softmax(-1) @ value
+        else:
+            split = (part.reshape(*part.shape[:2], self.heads, -1).transpose(1, 2) for part in (query, key, value))
+            attended = F.scaled_dot_product_attention(*split).transpose(1, 2).flatten(2)
+        tokens = tokens + self.merge(attended)
         return tokens + self.feed_forward(tokens)
 
 
@@ -65,6 +65,7 @@ class PlaceEncoder(nn.Module):
 
     def __init__(self, width: int = 64) -> None:
         super().__init__()
+        self.width = width
         self.embed = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(CHANNELS, width, 1))
         self.neighbours = nn.Conv2d(width, width, 3, padding=1, groups=width)
         blocks = [EncoderBlock(width, 1, 32, 96) for _ in range(4)]
@@ -76,7 +77,9 @@ class PlaceEncoder(nn.Module):
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         grid = self.embed(features)
         grid = grid + self.neighbours(grid.relu())
-        logits = 2 * self.score(self.blocks(grid.flatten(2).transpose(1, 2))) - 2
+        # Without a batch axis, each exported linear layer is one Gemm in place of a MatMul and an Add.
+        tokens = grid.reshape(self.width, -1).T if torch.onnx.is_in_onnx_export() else grid.flatten(2).transpose(1, 2)
+        logits = 2 * self.score(self.blocks(tokens)) - 2
         return logits.reshape(-1, 1, features.shape[2], features.shape[3])
 
     @torch.no_grad()
