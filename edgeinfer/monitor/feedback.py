@@ -58,7 +58,7 @@ class Feedback:
                 base_may_pause = untaught(model.file).manifest.get("may_pause") and self._configured.may_pause
                 watch.judge.model = model
                 watch.judge.cautious = bool(examples and base_may_pause and not model.may_pause)
-            self.summary = model.file.manifest["provenance"].get("lesson") if examples else None
+            self.summary = _in_words(len(examples), model) if examples else None
             watch.events.emit("taught", reason=self.summary or "nothing is taught")
         watch.announce()
 
@@ -71,13 +71,17 @@ class Feedback:
             fingerprint.update(data)
         try:
             kept = ModelFile.open(self._file or "")
-            if kept.manifest["provenance"].get("feedback") == fingerprint.hexdigest():
+            if kept.manifest.get("provenance", {}).get("feedback") == fingerprint.hexdigest():
                 return kept
         except EdgeinferError:
             pass  # missing or damaged, and made again below
-        file, lesson = teach(self._configured, examples)
-        notes = {"feedback": fingerprint.hexdigest(), "lesson": lesson.summary()}
-        file.manifest["provenance"] = file.manifest.get("provenance", {}) | notes
+        file, _ = teach(self._configured, examples)
+        file.manifest["provenance"] = file.manifest.get("provenance", {}) | {"feedback": fingerprint.hexdigest()}
         if self._file:
             file.save(self._file)
         return file
+
+
+def _in_words(frames: int, model: Model) -> str:
+    standing = "validated" if model.may_pause else "not validated yet, so what it has learned cannot cause a pause"
+    return f"learned from {frames} frames; {standing}"

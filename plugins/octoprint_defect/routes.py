@@ -79,7 +79,7 @@ class Routes(octoprint.plugin.BlueprintPlugin):
     @_route("/", _VIEW)
     def page(self) -> flask.Response:
         """The tab alone, for phones, which OctoPrint's own layout does not fit."""
-        return add_csrf_cookie(flask.make_response(flask.render_template("edgeinfer_page.html")))
+        return add_csrf_cookie(flask.make_response(flask.render_template("plugin_edgeinfer/edgeinfer_page.html")))
 
     @_route("/status", _VIEW)
     def status(self) -> dict[str, Any]:

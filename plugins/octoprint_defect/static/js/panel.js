@@ -60,7 +60,7 @@ Edgeinfer.panel = (root, client) => {
     }
 
     function listAlerts({alerts, lesson, can_control}) {
-        ui.lesson.textContent = alerts.length ? (lesson ? `Taught from your feedback. ${lesson}` : "Your feedback teaches the detector.") : "None yet.";
+        ui.lesson.textContent = alerts.length ? (lesson ? `Taught from your feedback: ${lesson}.` : "Your feedback teaches the detector.") : "None yet.";
         const key = JSON.stringify([alerts, can_control]);
         if (key === alertsShown) return;
         alertsShown = key;

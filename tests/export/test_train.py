@@ -1,0 +1,97 @@
+"""Brief training on rendered pictures. The two pretrained networks are replaced, so that nothing is downloaded."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from edgeinfer_export import training
+from edgeinfer_export.con4vit import detector, exporting, stem, teacher
+from edgeinfer_export.con4vit.dinov2 import GRID
+from edgeinfer_export.con4vit.network import PaperNetwork
+from edgeinfer_export.training import Run, fit
+
+import edgeinfer
+from edgeinfer import EdgeinferError
+from edgeinfer.sources.images import read_image
+from tests.support.footage import write_frames
+
+
+class EdgeTeacher:
+    def __init__(self, _device):
+        pass
+
+    def patches(self, rgb):
+        colour, detail = rgb / 64.0, np.abs(cv2.Laplacian(rgb, cv2.CV_64F)) / 10
+        return cv2.resize(np.dstack([colour, detail[..., :1]]), (GRID, GRID), interpolation=cv2.INTER_AREA).reshape(
+            GRID * GRID, -1
+        )
+
+
+@pytest.fixture
+def data(footage, tmp_path):
+    for number in range(4):
+        write_frames(tmp_path / f"data/ok/good{number}", footage.healthy[number::8])
+        write_frames(tmp_path / f"data/defect/bad{number}", footage.failed[number::4])
+    return tmp_path / "data"
+
+
+def test_the_papers_configuration_has_its_size():
+    assert sum(parameter.numel() for parameter in PaperNetwork().parameters()) == 6_663_618
+
+
+@pytest.mark.parametrize("config", ["shipped", "paper"])
+def test_training_ends_in_a_checked_int8_file(cli, data, footage, tmp_path, monkeypatch, config):
+    monkeypatch.setattr(teacher, "Dinov2", EdgeTeacher)
+    monkeypatch.setattr(detector, "pretrained_stem", lambda _: stem.Stem())
+    monkeypatch.setattr(exporting, "_ANCHOR_BATCHES", 2)
+    output, work = tmp_path / "mine.eim", tmp_path / "runs"
+    result = cli(
+        "train", "con4vit", data, "-o", output, "--config", config, "--steps", 2, "--rendered", 3, "--work", work
+    )
+    assert result.status == 0, result.err
+    model = edgeinfer.load(output)
+    assert model.file.manifest["results"]["int8_mean_score_gap"] < 0.05
+    assert output.stat().st_size < 8e6
+    assert (model.predict(footage.frames[0]).places is not None) == (config == "shipped")
+    assert cli("gradcam", work / "mine.pt", data / "defect/bad0/frame0.jpg", "-o", tmp_path / "cam.jpg").status == 0
+    assert read_image(tmp_path / "cam.jpg").shape == (240, 320, 3)
+
+
+def test_bad_data_is_named_before_training(cli, data, tmp_path):
+    (data / "ok/good2/frame1.jpg").write_bytes(b"")
+    assert cli("train", "con4vit", data, "-o", tmp_path / "a.eim").failed_with("good2/frame1.jpg: the image is empty")
+    assert cli("train", "con4vit", data / "ok", "-o", tmp_path / "a.eim").failed_with("needs ok and defect")
+
+
+def test_narrowing_keeps_what_a_redundant_stem_computes():
+    torch.manual_seed(0)
+    wide = stem.Stem((64, 64, 128, 128, 256, 256)).requires_grad_(False)
+    for block in wide.blocks:
+        for parameter in block.first.parameters():
+            parameter[8:] = parameter[:8].repeat(len(parameter) // 8 - 1, *[1] * (parameter.ndim - 1))
+    images = torch.randn(33, 3, 96, 96)
+    narrow = stem.narrowed(wide, images[1:])
+    assert (narrow(images[:1]) - wide(images[:1])).abs().mean() < 0.05 * wide(images[:1]).abs().mean()
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_SECONDS_BETWEEN_CHECKPOINTS", -1)
+
+    def trained(run, stop_at=None):
+        torch.manual_seed(0)
+        network, seen = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(4, 1)), []
+
+        def loss_at(step, rng):
+            if step == stop_at:
+                raise KeyboardInterrupt
+            seen.append(step)
+            return network(torch.tensor(rng.normal(size=(8, 4))).float()).square().mean()
+
+        fit(network, torch.optim.Adam(network.parameters(), 0.1), loss_at, run)
+        return network[1].weight.tolist(), seen
+
+    with pytest.raises(KeyboardInterrupt):
+        trained(Run(8, checkpoint=tmp_path / "run.pt"), stop_at=5)
+    assert trained(Run(8, checkpoint=tmp_path / "run.pt")) == (trained(Run(8))[0], [5, 6, 7])
+    with pytest.raises(EdgeinferError, match="other data or settings"):
+        trained(Run(9, checkpoint=tmp_path / "run.pt"))

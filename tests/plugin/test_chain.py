@@ -1,0 +1,248 @@
+"""Camera, a real OctoPrint with its virtual printer, and a real broker."""
+
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import requests
+from edgeinfer_export.demo.camera import SnapshotServer
+from edgeinfer_export.demo.loopback import wait_for
+from edgeinfer_export.demo.octoprint import long_job
+
+from edgeinfer import EdgeinferError
+from edgeinfer.printers.octoprint import OctoPrint
+from edgeinfer.printers.profiles import FOOD, PauseProfile
+from tests.support.marlin import Marlin
+from tests.support.mosquitto import Mosquitto
+from tests.support.octoprint import PluginRig
+from tests.support.process import Watching
+from tests.support.servers import http_server
+
+HOT = "M109 S180"
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory, footage):
+    folder = tmp_path_factory.mktemp("chain")
+    broker = Mosquitto(folder / "mosquitto").start()
+    settings = {"action": "pause", "tested": "filament", "mqtt_url": broker.url, "cool": True}
+    with contextlib.closing(
+        PluginRig(folder / "octoprint", SnapshotServer(footage.showing_healthy()), settings)
+    ) as rig:
+        rig.broker = broker
+        rig.connect()
+        yield rig
+    broker.stop()
+
+
+@pytest.fixture
+def rig(started, footage):
+    started.camera.picture = footage.showing_healthy()
+    started.ready()
+    yield started
+    started.call("/api/settings", {"scripts": {"gcode": {"afterPrintPaused": "", "beforePrintResumed": ""}}})
+    started.configure(material="filament", model="", action="pause")
+    started.end_print()
+
+
+def test_the_demo_pauses_the_printer_and_the_subscriber_hears():
+    result = subprocess.run([sys.executable, "-m", "edgeinfer", "demo"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.endswith("OctoPrint says: Paused\n")
+
+
+def test_a_paused_print_resumes_where_it_stopped_and_is_not_paused_again(rig, footage):
+    subscriber, already = rig.broker.subscriber(), len(rig.sent())
+    rig.start_print(long_job(preamble=HOT))
+    wait_for("the job's moves", lambda: rig.sent()[-1].startswith("G1 X"))
+    status = rig.fail_and_pause(footage)
+    assert rig.state() == "Paused"
+    wait_for("MQTT", lambda: subscriber.alerts("paused"))
+    assert subscriber.alerts("defect")[0]["id"] == subscriber.alerts("paused")[0]["id"] == status["alert"]
+    parked = Marlin().run(rig.sent()[already:])
+    assert (parked.at["X"], parked.at["Y"], parked.at["Z"], parked.target) == (10, 190, 10.3, 0)
+
+    rig.call("/api/printer/printhead", {"command": "jog", "x": 5, "speed": 6000})
+    rig.call("/api/job", {"command": "pause", "action": "resume"})
+    rig.wait_for_state("Printing")
+    rig.frames_pass(15)
+    assert (rig.state(), len(subscriber.alerts("defect"))) == ("Printing", 1)
+    sent = rig.sent()[already:]
+    stop = sent.index("M400")
+    following = long_job().splitlines()[long_job().splitlines().index(sent[stop - 1]) + 1]
+    resumed = Marlin().run(sent[: sent.index(following)])
+    assert resumed.state() == Marlin().run(sent[:stop]).state()
+    assert not resumed.moved_cold
+
+
+def test_food_sends_no_heater_command_even_from_the_owners_scripts(rig, footage):
+    rig.configure(material="food", model="con4vit")
+    rig.until("the restart", lambda status: status["state"] == "idle" and status["action"] == "warn")
+    rig.call(
+        "/api/settings",
+        {"scripts": {"gcode": {"afterPrintPaused": "M104 S140\nM117 Paused", "beforePrintResumed": "M109 S200"}}},
+    )
+    already = len(rig.sent())
+    rig.call("/plugin/edgeinfer/setup", {"step": "test"})
+    rig.until("the test pause", lambda status: status["trial"]["state"] == "paused")
+    rig.call("/plugin/edgeinfer/setup", {"step": "confirm"})
+    rig.command("resume")
+    rig.wait_for_state("Operational")
+    rig.until("idle", lambda status: status["state"] == "idle")
+    rig.start_print(long_job())
+    assert "M104 S140" in rig.fail_and_pause(footage)["problems"][0]
+    rig.command("resume")
+    rig.wait_for_state("Printing")
+    sent = rig.sent()[already:]
+    assert sent.count("M117 Paused") == 2
+    assert "G1 Z10.3 F300" in sent
+    assert not [line for line in sent if line.startswith(("M104", "M109", "M140", "M190", "G1 E"))]
+
+    rig.configure(material="filament")
+    rig.until("the restart", lambda status: status["state"] == "watching" and status["action"] == "warn")
+    rig.call("/plugin/edgeinfer/setup", {"step": "test"})
+    rig.until("the test pause", lambda status: status["trial"]["state"] == "paused")
+    rig.call("/plugin/edgeinfer/setup", {"step": "confirm"})
+
+
+def test_somebody_elses_pause_is_left_as_it_is(rig):
+    rig.start_print(long_job())
+    rig.frames_pass(2)
+    rig.call("/api/job", {"command": "pause", "action": "pause"})
+    rig.wait_for_state("Paused")
+    assert rig.sent()[-2:] == ["M400", "M114"]
+
+
+def test_a_print_from_the_printers_card_is_paused_without_moves(rig, footage):
+    (rig.folder / "virtualSd/a long name.gcode").write_text(long_job())
+    rig.call("/api/printer/sd", {"command": "refresh"})
+    [file] = wait_for("the card", lambda: rig.call("/api/files/sdcard?force=true")["files"])
+    already = len(rig.sent())
+    rig.call(f"/api/files/sdcard/{file['path']}", {"command": "select", "print": True})
+    rig.fail_and_pause(footage)
+    assert "M25" in rig.sent()[already:]
+    assert not [line for line in rig.sent()[already:] if line.startswith(("G1", "M26"))]
+
+
+def test_killing_the_child_the_camera_or_the_broker_is_shown_and_never_pauses(rig, footage):
+    rig.start_print(long_job())
+    rig.frames_pass(3)
+    child = rig.plugin_status()["pid"]
+    assert os.getpriority(os.PRIO_PROCESS, child) > os.getpriority(os.PRIO_PROCESS, rig.process.pid)
+    assert "numpy" not in Path(f"/proc/{rig.process.pid}/maps").read_text()
+    os.kill(child, signal.SIGKILL)
+    rig.until("the loss", lambda status: "the detector stopped" in (status["reason"] or ""))
+    rig.until("a new child", lambda status: status["state"] == "watching" and status["pid"] != child)
+
+    rig.camera.picture = lambda: None
+    assert "503" in rig.until("the loss", lambda status: status["state"] == "cannot_see")["reason"]
+    rig.camera.picture = footage.showing_healthy()
+    rig.until("the camera", lambda status: status["state"] == "watching")
+
+    rig.broker.kill()
+    rig.until("the loss", lambda status: "broker" in "".join(status["problems"]))
+    assert rig.state() == "Printing"
+    rig.fail_and_pause(footage)
+    rig.broker.start()
+    rig.until("the broker", lambda status: not status["problems"])
+
+
+def test_webcam_settings_that_do_not_give_a_snapshot(rig, footage):
+    def answer(request):
+        if request.path == "/webrtc":
+            return request.reply(b"<html></html>")
+        request.reply(Content_Type="multipart/x-mixed-replace")
+        for jpeg in itertools.islice(itertools.cycle(footage.healthy), 3000):
+            request.wfile.write(b"--frame\r\n\r\n" + jpeg)
+
+    with http_server(answer) as url:
+        login = "http://me:hunter2@127.0.0.1:1/"
+        for snapshot, words in [
+            (f"{url}/stream", "JFIF"),
+            (f"{url}/webrtc", "web page"),
+            ("/webcam/", "http://"),
+            (login, "refused"),
+            ("", "no snapshot URL"),
+            (rig.camera.url, "JFIF"),
+        ]:
+            rig.call("/api/settings", {"plugins": {"classicwebcam": {"snapshot": snapshot}}})
+            text = rig.session.get(f"{rig.url}/plugin/edgeinfer/picture").content.decode("latin-1")
+            assert words in text
+            assert "hunter2" not in text
+
+
+def test_every_route_checks_permission_and_csrf(rig):
+    rig.call(
+        "/api/access/users", {"name": "viewer", "password": "viewer-password", "active": True, "groups": ["readonly"]}
+    )
+    rig.call(
+        "/api/access/users", {"name": "operator", "password": "operator-password", "active": True, "groups": ["users"]}
+    )
+    base = f"{rig.url}/plugin/edgeinfer/"
+
+    def statuses(user, with_token=True):
+        session = requests.Session()
+        session.trust_env = False
+        session.get(f"{rig.url}/login/")
+        token = {"X-CSRF-Token": session.cookies[f"csrf_token_P{rig.port}"]}
+        if user:
+            session.post(
+                f"{rig.url}/api/login", json={"user": user, "pass": f"{user}-password"}, headers=token
+            ).raise_for_status()
+        gets = [session.get(base + route).status_code for route in ("", "status", "picture", "alerts/none")]
+        token = {"X-CSRF-Token": session.cookies[f"csrf_token_P{rig.port}"]}
+        posts = {
+            "command": {"command": "status"},
+            "ignore": {"areas": []},
+            "setup": {"step": "material", "material": "filament"},
+        }
+        return gets + [
+            session.post(base + route, json=body, headers=token if with_token else {}).status_code
+            for route, body in posts.items()
+        ]
+
+    assert statuses(None) == [403] * 7
+    assert statuses("viewer") == [200, 200, 200, 503, 403, 403, 403]
+    assert statuses("operator") == [200, 200, 200, 503, 200, 200, 403]
+    assert statuses("operator", with_token=False)[4:] == [400] * 3
+
+
+def test_passwords_are_kept_but_never_shown_and_bad_settings_are_refused(rig):
+    rig.configure(mqtt_username="me", mqtt_password="hunter2")
+    shown = rig.call("/api/settings")["plugins"]["edgeinfer"]
+    rig.configure(
+        **shown | {"sensitivity": "7", "hold": "45", "mqtt_url": "mqtt://me:hunter2@127.0.0.1", "tested": "food"}
+    )
+    status, now = rig.ready(), rig.call("/api/settings")["plugins"]["edgeinfer"]
+    assert (now["sensitivity"], now["hold"], now["mqtt_url"], now["tested"]) == (0.5, "45", rig.broker.url, "filament")
+    assert "sensitivity is 7.0" in status["problems"][-1]
+    assert "hunter2" in (rig.folder / "config.yaml").read_text()
+    assert "hunter2" not in f"{shown}{now}{status}" + (rig.folder / "logs/octoprint.log").read_text()
+    rig.configure(hold=60)
+
+
+def test_a_wrong_ca_file_leaves_the_detector_running(rig):
+    rig.configure(mqtt_url="mqtts://127.0.0.1:1", mqtt_ca_file="/absent.pem")
+    assert rig.until("the problem", lambda status: "CA file" in "".join(status["problems"]))["state"] == "idle"
+    rig.configure(mqtt_url=rig.broker.url, mqtt_ca_file="")
+
+
+def test_watch_from_outside_finds_the_webcam_and_pauses(rig, footage, monkeypatch, cli):
+    rig.configure(action="warn")
+    assert cli("watch", "--octoprint", rig.url).failed_with("EDGEINFER_API_KEY")
+    monkeypatch.setenv("EDGEINFER_API_KEY", rig.key)
+    with Watching("--octoprint", rig.url) as watch:
+        assert watch.wait("printer")["state"] == "idle"
+        rig.start_print(long_job())
+        watch.wait_frames(5)
+        rig.camera.picture = footage.showing_failed()
+        watch.wait("paused")
+    assert rig.state() == "Paused"
+    rig.call("/api/settings", {"scripts": {"gcode": {"beforePrintResumed": "M109 S200"}}})
+    with pytest.raises(EdgeinferError, match="will not be run on food"):
+        OctoPrint(rig.url, rig.key, PauseProfile(FOOD)).resume()
