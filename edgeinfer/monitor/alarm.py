@@ -17,7 +17,8 @@ _SENSITIVITY_RANGE = 4.0  # logits, from the lowest setting to the highest
 _WARN_AFTER = 0.5  # of the hold time
 _EPISODE_ENDS_AFTER = 300.0  # calm seconds
 _ACCEPTED_ENDS_AFTER = 60.0  # seconds out of sight: the owner has cleared it away
-# A watch that joins a print under way may be looking at a failure, so it learns only this much as harmless.
+# A watch that joins a print under way may be looking at a failure, so it learns only this much as
+# harmless, and still warns of it.
 _UNSURE_START_LIMIT = 1.0
 
 
@@ -42,7 +43,7 @@ class Alarm:
     def __init__(self, settings: WatchSettings, thresholds: dict[str, float], *, bed_is_empty: bool = False) -> None:
         self.level: str | None = None  # the highest signal of the episode under way
         self.evidence = np.full((1, 1), CALM)  # the last frame's logits after discounts; suspicious above 0
-        self._learning_limit = np.inf if bed_is_empty else _UNSURE_START_LIMIT
+        self._bed_was_empty = bed_is_empty
         self._scenery, self._accepted = Familiar(grows=False), Familiar(grows=True)
         self._episode = Familiar(grows=False)
         self._learner: Familiar | None = self._scenery
@@ -81,13 +82,15 @@ class Alarm:
         elapsed = 0.0 if self._last is None else min(max(seconds - self._last, 0), self._settings.hold / 2)
         self._last = seconds
         self._learn(seconds, logits)
-        self.evidence = logits - np.maximum(self._scenery.discount(logits), self._accepted.discount(logits))
+        unaccepted = logits - self._accepted.discount(logits)
+        unexplained = np.minimum(unaccepted, logits - self._scenery.discount(logits))
+        self.evidence = unexplained if self._bed_was_empty else unaccepted
         if self.in_grace:
             return None
         self._accepted_unseen_for = 0.0 if self._accepted.in_sight() else self._accepted_unseen_for + elapsed
         if self._accepted_unseen_for >= _ACCEPTED_ENDS_AFTER:
             self._accepted.forget()
-        return self._weigh(logits, elapsed)
+        return self._weigh(logits, pool(unexplained), elapsed)
 
     def _learn(self, seconds: float, logits: np.ndarray) -> None:
         if self._learner is None:
@@ -97,11 +100,12 @@ class Alarm:
         if seconds - self._learning_since >= self._settings.grace:
             self._learner = None
         else:
-            self._learner.learn(logits, self._learning_limit if self._learner is self._scenery else np.inf)
+            unsure = self._learner is self._scenery and not self._bed_was_empty
+            self._learner.learn(logits, _UNSURE_START_LIMIT if unsure else np.inf)
 
-    def _weigh(self, logits: np.ndarray, elapsed: float) -> str | None:
+    def _weigh(self, logits: np.ndarray, unexplained: float, elapsed: float) -> str | None:
         score = pool(self.evidence)
-        warning, defect = self._warning.update(score, elapsed), self._defect.update(score, elapsed)
+        warning, defect = self._warning.update(score, elapsed), self._defect.update(unexplained, elapsed)
         if score >= 0:
             self._episode.learn(logits)
         self._calm_for = 0.0 if score >= 0 else self._calm_for + elapsed
@@ -127,12 +131,13 @@ class Alarm:
         """What a restarted watch needs so as not to raise an alarm that this one would not."""
         grids = self._grids()
         learning = next((name for name, known in grids.items() if known is self._learner), None)
-        return {"level": self.level, "learning": learning} | {
+        return {"level": self.level, "learning": learning, "bed_was_empty": self._bed_was_empty} | {
             name: known.level.round(1).tolist() for name, known in grids.items()
         }
 
     def recall(self, memory: dict[str, Any]) -> None:
         grids = self._grids()
+        self._bed_was_empty = memory["bed_was_empty"]
         self.level, self._learner = memory["level"], grids.get(memory["learning"])
         for name, known in grids.items():
             known.level = np.array(memory[name], float)

@@ -127,6 +127,7 @@ def test_a_part_that_slowly_looks_worse_is_not_learned_away():
 
 def test_joining_a_print_that_has_already_failed_still_alarms():
     assert DEFECT in kinds(Clock(bed_is_empty=False).show(130, scene(LEFT, logit=3.5)))
+    assert kinds(Clock(bed_is_empty=False).show(900, scene(LEFT, logit=2))) == [WARNING]
 
 
 @pytest.fixture

@@ -3,7 +3,9 @@ import itertools
 import cv2
 import numpy as np
 import pytest
+from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.optics import night_vision, through_webcam
+from edgeinfer_export.render.scene import Print
 from PIL import Image
 
 from edgeinfer.monitor.judge import FROZEN, Judge
@@ -83,3 +85,16 @@ def test_picture_boxes_and_mask_agree_in_every_orientation(model, footage, turne
     masked = judge.look(Frame(rgb)).prediction
     assert masked.label == "ok"
     assert (masked.places[rows, columns] < -9).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_logos_grids_cables_and_a_sweeping_grille_do_not_pause(model, seed):
+    scene = Print(FIRST_UNSEEN_SEED + 4 + seed)
+    found = verdicts(Judge(model), [scene.webcam_frame(step / 12) for step in range(12)])
+    assert "defect" not in [verdict.signal for verdict in found]
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_tangle_at_the_edge_of_a_wide_picture_is_found(model, footage, turns):
+    wide = np.hstack([footage.frames[-1], footage.frames[0][:, -110:]])
+    assert model.predict(np.rot90(wide, turns)).label == "defect"

@@ -4,6 +4,7 @@ import threading
 import time
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from edgeinfer_export.demo.loopback import wait_for
@@ -246,3 +247,12 @@ def test_a_long_watch_keeps_memory_threads_and_descriptors_flat(rig, footage):
     assert after[0] - before[0] < 100_000
     assert after[1] <= before[1]
     assert after[2] <= before[2]
+
+
+def test_a_camera_that_repeats_one_frame_is_reconnected(model, footage):
+    stop, closings = threading.Event(), []
+    camera = SimpleNamespace(newest=lambda: Frame(footage.jpegs[len(closings)]), close=lambda: closings.append(True))
+    events = Events(lambda event, _: stop.set() if event["event"] == "can_see" or event.get("frame") == 9 else None)
+    watch = Service("test", model, WatchSettings(interval=0, frame_seconds=30), events, None, None).watch
+    watch.run(camera, stop)
+    assert watch.latest[0].picture == footage.jpegs[1]
