@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 PIP = $(VENV)/bin/python -m pip install --quiet
-RIGS = .rigs/octoprint1/ready .rigs/octoprint2/ready .rigs/moonraker/ready
+RIGS = .rigs/octoprint1/ready .rigs/octoprint2/ready .rigs/moonraker/ready .rigs/oldest/ready
 
 export ORT_DISABLE_TELEMETRY = 1
 
@@ -20,7 +20,7 @@ lint: $(VENV)/dev-ready
 	$(VENV)/bin/mypy
 
 test-arm:
-	scripts/arm-test.sh
+	PYTHON=$(PYTHON) scripts/arm-test.sh
 
 portable: $(VENV)/bin/python
 	$(VENV)/bin/python scripts/portable.py dist/portable
@@ -41,6 +41,7 @@ $(VENV)/dev-ready: pyproject.toml | $(VENV)/bin/python
 .rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' numpy pillow 'paho-mqtt>=2'
 .rigs/octoprint2/ready: PACKAGES = 'octoprint>=2.0.0rc7,<3' 'numpy<2' pillow 'paho-mqtt<2'
 .rigs/moonraker/ready: PACKAGES = moonraker==0.11.0
+.rigs/oldest/ready: PACKAGES = 'numpy==1.24.*' pillow==9.4.0 onnxruntime==1.18.0 numba==0.60.0 pytest
 .rigs/%/ready:
 	$(PYTHON) -m venv .rigs/$*
 	.rigs/$*/bin/python -m pip install --quiet $(PACKAGES)

@@ -18,13 +18,9 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH")
     common.add_model(parser)
+    parser.add_argument("--explain", action="store_true", help="write a heat map of each image")
     parser.add_argument(
-        "--explain",
-        nargs="?",
-        const=Path("heatmaps"),
-        type=Path,
-        metavar="DIR",
-        help="write a heat map of each image there (heatmaps)",
+        "-o", "--output", type=Path, default=Path("heatmaps"), metavar="DIR", help="for heat maps (%(default)s)"
     )
     common.add_json(parser)
 
@@ -34,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if args.explain and "places" not in model.file.manifest["outputs"]:
         raise EdgeinferError(f"{args.model} gives no score for each place, so it has no heat map")
     failed = False
-    for result in _results(model, args.paths, args.explain):
+    for result in _results(model, args.paths, args.output if args.explain else None):
         failed |= "error" in result
         if args.json:
             common.print_json(result)

@@ -71,6 +71,8 @@ def run(args: argparse.Namespace) -> int:
         printer.status()
         if args.action != "warn" and not model.may_pause:
             common.tell(f"edgeinfer: {model.name} only warns until it is taught and validated", error=True)
+        if args.action == "cancel":
+            common.tell("edgeinfer: a cancelled print cannot be resumed: a false alarm will cost all of it", error=True)
     service = Service(args.name, model, settings, Events(_print_json if args.json else _print_words), folder, printer)
     if broker is not None:
         service.publish(broker, home_assistant=args.home_assistant, remote_commands=args.remote_commands)

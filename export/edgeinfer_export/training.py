@@ -40,6 +40,10 @@ class Run:
     schedule: Callable[[float], float] = warm_cosine
     carried: dict[str, torch.Tensor] = field(default_factory=dict)  # other state that a resumed run needs
 
+    @property
+    def is_resumed(self) -> bool:
+        return self.checkpoint is not None and self.checkpoint.exists()
+
 
 def fit(
     network: nn.Module,
@@ -105,7 +109,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def _resume(network: nn.Module, optimizer: torch.optim.Optimizer, run: Run) -> int:
-    if run.checkpoint is None or not run.checkpoint.exists():
+    if run.checkpoint is None or not run.is_resumed:
         return 0
     state = read_checkpoint(run.checkpoint)
     if state["run"] != _identity(run):

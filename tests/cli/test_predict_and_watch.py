@@ -31,7 +31,9 @@ def test_one_bad_file_does_not_stop_a_folder(cli, footage, tmp_path):
 
 def test_explain_marks_the_tangle_and_overwrites_nothing(cli, footage, tmp_path):
     one, other = write_frames(tmp_path / "a", footage.healthy[-1:]), write_frames(tmp_path / "b", footage.failed[-1:])
-    maps = [line["heat_map"] for line in cli("predict", one, other, "--explain", tmp_path / "maps", "--json").objects]
+    maps = [
+        line["heat_map"] for line in cli("predict", one, other, "--explain", "-o", tmp_path / "maps", "--json").objects
+    ]
     marked = [
         (abs(read_image(tmp_path / path).astype(int) - footage.frames[index]).max(2) > 70).mean()
         for path, index in zip(maps, (footage.onset - 1, -1), strict=True)

@@ -34,7 +34,7 @@ def test_repeating_a_prints_frames_does_not_narrow_the_interval():
 def test_a_users_folders_give_figures_and_one_report(cli, footage, tmp_path):
     source = tmp_path / "data/<b>mine $x^$"
     write_frames(source / "OK/monday", footage.healthy[::3] + footage.failed[:1] + [b"broken"])
-    write_frames(source / "defect/tuesday", footage.failed[1:6])
+    write_frames(source / "defect/tuesday", footage.failed[-5:])
     healthy, failed = write_frames(tmp_path / "good", footage.healthy), write_frames(tmp_path / "bad", footage.jpegs)
     prints = ["--healthy", healthy, "--failed", failed, footage.onset, "--failed", failed, 55, "--frame-seconds", 60]
     result = cli("eval", tmp_path / "data", *prints, "-o", tmp_path / "report.html", "--json")

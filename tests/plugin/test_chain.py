@@ -35,6 +35,10 @@ def started(tmp_path_factory, footage):
         PluginRig(folder / "octoprint", SnapshotServer(footage.showing_healthy()), settings)
     ) as rig:
         rig.broker = broker
+        shared_nozzle = {"count": 5, "sharedNozzle": True, "offsets": [[0, 0]] * 5}
+        rig.session.patch(
+            f"{rig.url}/api/printerprofiles/_default", json={"profile": {"extruder": shared_nozzle}}
+        ).raise_for_status()
         rig.connect()
         yield rig
     broker.stop()
@@ -78,6 +82,7 @@ def test_a_paused_print_resumes_where_it_stopped_and_is_not_paused_again(rig, fo
     resumed = Marlin().run(sent[: sent.index(following)])
     assert resumed.state() == Marlin().run(sent[:stop]).state()
     assert not resumed.moved_cold
+    assert [line for line in sent if line.startswith(("M104", "M109"))] == [HOT, "M104 S0", HOT]
 
 
 def test_food_sends_no_heater_command_even_from_the_owners_scripts(rig, footage):

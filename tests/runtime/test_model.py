@@ -12,7 +12,7 @@ from edgeinfer import EdgeinferError
 from edgeinfer.runtime import modelfile
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile, shipped_models
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, rig_python
 
 
 @pytest.mark.parametrize("name", ["con4vit", "con4vit-food"])
@@ -124,3 +124,9 @@ def test_the_numpy_back_end_loads_nothing_heavy():
 def test_it_falls_back_where_the_fast_libraries_are_absent():
     absent = "import sys; sys.modules.update(numba=None, onnxruntime=None, cv2=None)\n"
     assert run_python(absent + PREDICT + "print(model.backend)") == "numpy\n"
+
+
+def test_it_runs_with_the_oldest_libraries_that_it_allows():
+    command = [rig_python("oldest"), "-m", "pytest", "--noconftest", "-rs", "tests/runtime/test_on_device.py"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (result.returncode, "skipped" in result.stdout) == (0, False), result.stdout

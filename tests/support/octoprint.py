@@ -10,7 +10,6 @@ class PluginRig(VirtualOctoPrint):
     def __init__(self, folder, camera, plugin, adjust=lambda config: None, **options):
         config = offline_config(camera.url) | {"serial": {"log": True}}
         config["plugins"] |= {"edgeinfer": QUICK | plugin, "serial_connector": {"log": True}}
-        config["plugins"]["virtual_printer"] |= {"numExtruders": 1}
         adjust(config)
         self.camera = camera
         super().__init__(folder, config, **options)

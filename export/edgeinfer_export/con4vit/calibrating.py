@@ -14,8 +14,8 @@ from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector
 from edgeinfer_export.datasets import WholePrint
 
 _FALSE_ALARM_RATE = 0.015
-_MARGIN = 0.5  # logits above the level at which the worst healthy print would pause
-_WITHOUT_PRINTS = 1.0
+# In logits. A pause needs more than a warning does, and more than the worst healthy print has ever shown.
+_LEAST_TO_PAUSE, _MARGIN = 0.5, 1.0
 
 
 @torch.no_grad()
@@ -26,8 +26,8 @@ def centre_scores(network: Detector, healthy: list[np.ndarray]) -> None:
 
 
 def alarm_thresholds(model: Model, healthy: list[WholePrint]) -> dict[str, float]:
-    peak = max((_pausing_level(model, whole) for whole in healthy), default=_WITHOUT_PRINTS - _MARGIN)
-    return {"warn": 0.5, "defect": round(probability(max(peak + _MARGIN, 0)), 3)}
+    peak = max((_pausing_level(model, whole) for whole in healthy), default=0)
+    return {"warn": 0.5, "defect": round(probability(max(peak + _MARGIN, _LEAST_TO_PAUSE)), 3)}
 
 
 def _pausing_level(model: Model, whole: WholePrint) -> float:

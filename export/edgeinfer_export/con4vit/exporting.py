@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -17,6 +18,7 @@ from edgeinfer.runtime.modelfile import ModelFile, array_bytes
 from edgeinfer.sources.images import read_image
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, PAPER_INPUT, Detector, PaperNetwork
 from edgeinfer_export.con4vit.sampler import Sampler
+from edgeinfer_export.con4vit.stem import factor_entry
 from edgeinfer_export.datasets import Still
 from edgeinfer_export.evaluation.metrics import auc
 from edgeinfer_export.packing import add_onnx_stage, backend_gap
@@ -32,7 +34,9 @@ def _manifest(name: str, spec: ImageInput, outputs: dict[str, str]) -> dict[str,
 
 def detector_file(network: Detector, sampler: Sampler, name: str) -> ModelFile:
     """The stem is int8. The encoder stays float32: it is too small to repay converting between its layers."""
-    images = [image[None].contiguous().numpy() for image in sampler.batch(np.random.default_rng(1), 64, 224)[0]]
+    crops, network = sampler.batch(np.random.default_rng(1), 64, 224)[0], copy.deepcopy(network)
+    factor_entry(network.stem, crops[:32])
+    images = [crop[None].contiguous().numpy() for crop in crops]
     graph = to_onnx(network, images[0], ["places", "features"], any_size=True)
     file = ModelFile(_manifest(name, DETECTOR_INPUT, {"places": "places", "features": "features"}))
     add_onnx_stage(file, to_int8(graph, images, lambda node: node.name.startswith("/stem/")))

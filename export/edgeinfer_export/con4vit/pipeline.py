@@ -46,7 +46,9 @@ def shipped_configuration(
     examples = detector.gather(train, recipe, cache, left_out)
     network = detector.train(examples, recipe, run, start)
     dev = [still for still in dev if still.view != "nozzle"]  # a view that the model is not for
-    healthy = [read_image(still.path) for still in dev if not still.defect]
+    sound = [still for still in dev if not still.defect]
+    # Posed photographs are easier than a webcam's frames, and would flatter the false-alarm rate.
+    healthy = [read_image(still.path) for still in [one for one in sound if one.view != "photo"] or sound]
     if recipe.material == "paste":
         seeds = range(FIRST_UNSEEN_SEED - _RENDERED_FOR_CALIBRATION, FIRST_UNSEEN_SEED)
         healthy += [Print(seed, "paste").webcam_frame((seed % 10 + 1) / 10) for seed in seeds]

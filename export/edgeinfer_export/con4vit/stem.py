@@ -13,6 +13,7 @@ CHANNELS, STRIDE = 256, 16
 _GAIN = 5.0  # on every activation, to bring the features to about unit size
 _OUTER = ((64, 64), (64, 64), (64, 128), (128, 128), (128, 256), (256, 256))
 _INNER = (32, 16, 64, 48, 128, 96)
+_ENTRY_RANK = 32
 _ORIGINAL_INNER = (64, 64, 128, 128, 256, 256)
 
 
@@ -86,6 +87,23 @@ def narrowed(wide: Stem, images: torch.Tensor) -> Stem:
         small.second.load_state_dict({"weight": fit[:-1].T.reshape(small.second.weight.shape), "bias": fit[-1]})
         ours, theirs = [small(batch) for batch in ours], [big(batch) for batch in theirs]
     return narrow
+
+
+@torch.no_grad()
+def factor_entry(stem: Stem, images: torch.Tensor) -> None:
+    """For export: the costly 7x7 convolution computes only its principal components, and a 1x1 rebuilds the rest."""
+    original = stem.entry[0]
+    outputs = _rows(original(images)[:, :, ::4, ::4])
+    variances, directions = (part[..., -_ENTRY_RANK:] for part in torch.linalg.eigh(outputs.T.cov()))
+    scales = variances.clamp(min=1e-6) ** 0.25  # evens the components out, since they share one int8 scale
+    weights, mean = original.state_dict(), outputs.mean(0)
+    analyse, rebuild = nn.Conv2d(3, _ENTRY_RANK, 7, 2, 3), nn.Conv2d(_ENTRY_RANK, len(mean), 1)
+    basis = (directions / scales).T
+    analyse.load_state_dict(
+        {"weight": torch.tensordot(basis, weights["weight"], 1), "bias": basis @ (weights["bias"] - mean)}
+    )
+    rebuild.load_state_dict({"weight": (directions * scales)[..., None, None], "bias": mean})
+    stem.entry[0] = nn.Sequential(analyse, rebuild)
 
 
 def _blocks(stem: Stem) -> list[Block]:
