@@ -79,6 +79,8 @@ def test_wizard_print_alert_false_alarm_resume(page, footage, tmp_path):
         rig.wait_for_state("Printing")
         rig.frames_pass(8)
         expect(tab.locator("[data-ref=state]")).to_have_text("Watching")
+        expect(page.locator(".ui-pnotify-title", has_text="edgeinfer")).to_have_count(0)
+        rig.camera.picture = footage.showing_healthy()
         tab.get_by_role("button", name="Undo").click()
         expect(tab).to_contain_text("Your feedback teaches the detector.")
 
@@ -103,7 +105,7 @@ def test_wizard_print_alert_false_alarm_resume(page, footage, tmp_path):
         keep(page, "settings")
         page.select_option("#edgeinfer_action", "pause")
         page.fill("#edgeinfer_model", "<b id=injected>model</b>")
-        page.locator("#settings_dialog .modal-footer .btn-primary").click()
+        page.locator("[data-test-id=settings-save]").click()
         expect(tab).to_contain_text("No model '<b id=injected>model</b>'")
         assert page.locator("#injected").count() == 0
         assert rig.state() == "Printing"

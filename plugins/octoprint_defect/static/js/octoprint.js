@@ -28,6 +28,7 @@ $(() => {
         this.onStartupComplete = () => {
             for (const root of document.querySelectorAll("[data-edgeinfer]")) Edgeinfer[root.dataset.edgeinfer](root, client);
         };
+        this.onEventPrintResumed = this.onEventPrintStarted = () => notice?.remove();
         this.onDataUpdaterPluginMessage = (plugin, {cause}) => {
             if (plugin === "edgeinfer" && cause in NOTICES) notify(cause);
         };
