@@ -4,6 +4,7 @@ python benchmarks/overnight.py
 """
 
 import argparse
+import itertools
 
 import numpy as np
 from edgeinfer_export.evaluation import prints
@@ -16,7 +17,6 @@ from edgeinfer.monitor.judge import Judge
 from edgeinfer.sources.frames import Frame
 
 HOUR, ONSET = 3600, 1800
-# A tangle is fully grown in two minutes: about 15 mm of strand a second, as a nozzle extrudes into air.
 GROWTH = 120
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -24,6 +24,9 @@ parser.add_argument("--model", default="con4vit")
 parser.add_argument("--hours", type=int, default=20, help="one print each")
 parser.add_argument("--tangles", type=int, default=50)
 parser.add_argument("--interval", type=int, default=15, help="seconds between healthy frames; tangles get 5")
+# Printing 0.4 x 0.2 mm lines at 50 mm/s into the air gives about 25 mm of strand a second. A flow of 0 leaves each
+# tangle's length to chance, as in training, where many are a loop or two.
+parser.add_argument("--flows", type=float, nargs="*", default=[25, 0], help="mm of strand a second")
 parser.add_argument("--seed", type=int, default=1000)
 args = parser.parse_args()
 model, first_seed = edgeinfer.load(args.model), FIRST_UNSEEN_SEED + args.seed
@@ -33,20 +36,18 @@ def followed(scene, times, result):
     judge = Judge(model)
     judge.begin(bed_is_empty=True)
     frames = ((index, time, Frame(scene.webcam_frame(time / HOUR))) for index, time in enumerate(times))
-    return prints.follow(judge, frames, result)
+    return prints.follow(judge, itertools.takewhile(lambda _: result.caught_at is None, frames), result)
 
 
-delays = []
-for number in range(args.tangles):
-    scene = Print(first_seed + 500 + number, fault="spaghetti", onset=ONSET / HOUR, growth=GROWTH / HOUR)
-    before = [*range(0, 90, 15), ONSET - 10, ONSET - 5]
-    result = followed(scene, [*before, *range(ONSET, ONSET + 125, 5)], PrintResult("", len(before), 5))
-    delays += [] if result.caught_at is None else [result.delay_seconds]
-print(
-    f"rendered: {len(delays)} of {args.tangles} tangles caught within 2 minutes, "
-    f"after a median of {np.median(delays):g} s",
-    flush=True,
-)
+for flow in args.flows:
+    results = []
+    for seed in range(first_seed + 500, first_seed + 500 + args.tangles):
+        scene = Print(seed, fault="spaghetti", onset=ONSET / HOUR, growth=GROWTH / HOUR, strand=flow * GROWTH or None)
+        before = [*range(0, 90, 15), ONSET - 10, ONSET - 5]
+        results.append(followed(scene, [*before, *range(ONSET, ONSET + 305, 5)], PrintResult("", len(before), 5)))
+    delays = np.array([np.inf if result.caught_at is None else result.delay_seconds for result in results])
+    caught = f"{(delays <= 120).sum()} of {args.tangles} paused within 2 minutes, {(delays <= 300).sum()} within 5"
+    print(f"rendered, flow {flow:g}: {caught}", flush=True)
 
 healthy = [
     followed(Print(first_seed + number), range(0, HOUR, args.interval), PrintResult(str(number), None, args.interval))

@@ -31,8 +31,8 @@ def _wander(kicks: np.ndarray, start: np.ndarray, reach: np.ndarray, step: float
     return path
 
 
-def tangle(rng: Generator, start: np.ndarray, colour: np.ndarray, radius: float) -> Beads:
-    """Anything from a few wide loops to a crinkled nest."""
+def tangle(rng: Generator, start: np.ndarray, colour: np.ndarray, radius: float, strand: float | None = None) -> Beads:
+    """Anything from a few wide loops to a crinkled nest, from `strand` millimetres or a random length."""
     step = max(0.3, 0.7 * radius)
     bend_radius = np.exp(rng.uniform(np.log(2.5 * radius), np.log(14)))
     memory = np.exp(-step / (bend_radius * rng.uniform(0.4, 2)))
@@ -42,7 +42,7 @@ def tangle(rng: Generator, start: np.ndarray, colour: np.ndarray, radius: float)
     if rng.random() < 0.2:  # the first loops, before there is a nest
         bend_radius, memory, length = rng.uniform(7, 16), 0.995, rng.uniform(250, 800)
         reach = np.array([1, 1, 0.8]) * rng.uniform(25, 45) + (0, 0, start[2])
-    kicks = rng.normal(0, step / bend_radius * np.sqrt((1 - memory**2) / 2), (int(length / step), 3))
+    kicks = rng.normal(0, step / bend_radius * np.sqrt((1 - memory**2) / 2), (int((strand or length) / step), 3))
     path = _wander(kicks, start.astype(float), reach, step, memory)
     thickness = radius * (1 + 0.25 * np.sin(np.cumsum(rng.normal(0, 0.15, len(path)))))
     return Beads.of(path, thickness, colour, faulty=True)

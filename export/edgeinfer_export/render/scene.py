@@ -39,11 +39,13 @@ class Print:
         size: tuple[int, int] = (320, 240),
         backdrop: np.ndarray | None = None,
         lookalikes: bool = True,
+        strand: float | None = None,
     ) -> None:
         """`backdrop` is a photograph to print in front of. `lookalikes` adds lattices, supports, cables and clips."""
         if fault is not None and fault not in FAULTS[material]:
             raise EdgeinferError(f"{material} has no fault {fault!r}: choose from {', '.join(FAULTS[material])}")
         self._seed, self._fault, self._onset, self._growth, self._size = seed, fault, onset, growth, size
+        self._strand = strand  # a full-grown tangle's length in mm, if not left to chance
         rng = np.random.default_rng(seed)
         width, height = (side * _SUPERSAMPLING for side in size)
         self._camera = Camera(
@@ -126,7 +128,9 @@ class Print:
                 if self._fault == "detached":
                     sound, top = faults.toppled(sound, rng.uniform(0, 2 * np.pi)), top * (1, 1, 0.4)
                 radius = 0.8 * float(sound.radius[0]) if self._is_paste else rng.uniform(0.17, 0.48)
-                added = faults.tangle(rng, top + np.append(rng.normal(0, (9, 5)) - (0, 8), 0), self._colour, radius)
+                added = faults.tangle(
+                    rng, top + np.append(rng.normal(0, (9, 5)) - (0, 8), 0), self._colour, radius, self._strand
+                )
         return Beads.join([sound, added[: int(len(added) * grown) + 1]])
 
     def _healthy(self, time: float) -> Beads:
