@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-_DARK = 28  # out of 255, for the brightest hundredth of the picture
+_DARK, _DIM = 28, 110  # out of 255, for the brightest hundredth of the picture
 _BLOWN_OUT = 0.7  # share of pixels
 _BLANK = 3.0  # standard deviation
-_BLURRED = 0.15  # the sharpest edges' curvature, against the picture's contrast
+# Curvature against the picture's contrast: of its sharpest edges, and of its smoothest quarter.
+_BLURRED, _GRAINY = 0.15, 0.08
 
 
 def why_unusable(rgb: np.ndarray) -> str | None:
     step = max(1, min(rgb.shape[:2]) // 80)
-    sample = rgb[::step, ::step]
-    red, green, blue = sample.transpose(2, 0, 1)
+    red, green, blue = np.ascontiguousarray(rgb[::step, ::step].transpose(2, 0, 1))
     # The brightest channel, because an enclosure lit by red or blue LEDs alone is not dark.
     light = np.maximum(np.maximum(red, green), blue)
     if np.count_nonzero(light >= _DARK) < 0.01 * light.size:
@@ -24,12 +24,10 @@ def why_unusable(rgb: np.ndarray) -> str | None:
     contrast = float(grey.std())
     if contrast < _BLANK or min(grey.shape) < 8:
         return "blank, or the lens is covered"
-    return "out of focus" if sharpness(grey) < _BLURRED * contrast else None
-
-
-def sharpness(grey: np.ndarray) -> float:
-    curvature = np.abs(
-        grey[1:-1, 1:-1] - (grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]) / 4
-    ).ravel()
-    rank = int(0.995 * (len(curvature) - 1))
-    return float(np.partition(curvature, rank)[rank])
+    around = (grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]) / 4
+    curvature = np.abs(grey[1:-1, 1:-1] - around)
+    is_dim = np.count_nonzero(light >= _DIM) < 0.01 * light.size
+    # A sensor's grain in poor light can pass for strands.
+    if is_dim and np.count_nonzero(curvature > _GRAINY * contrast) > 0.75 * curvature.size:
+        return "too dark"
+    return "out of focus" if np.count_nonzero(curvature >= _BLURRED * contrast) < 0.005 * curvature.size else None

@@ -9,6 +9,7 @@ from edgeinfer_export.render.scene import Print
 from PIL import Image
 
 from edgeinfer.monitor.judge import FROZEN, Judge
+from edgeinfer.monitor.picture import why_unusable
 from edgeinfer.monitor.settings import WatchSettings
 from edgeinfer.monitor.view import Box, Orientation
 from edgeinfer.sources.frames import Frame
@@ -42,6 +43,11 @@ def test_an_unusable_picture_is_never_a_defect(model, footage, reason):
 def test_an_upset_in_a_healthy_print_does_not_pause(model, footage, upset):
     pictures = footage.frames[:12] + [UPSETS[upset](rgb) for rgb in footage.frames[12 : footage.onset]]
     assert "defect" not in [verdict.signal for verdict in verdicts(Judge(model), pictures)]
+
+
+def test_a_dim_picture_is_judged_only_if_it_is_clean(footage):
+    reasons = [why_unusable(through_webcam(footage.frames[-1], RNG, exposure=0.3, noise=noise)) for noise in (0.5, 8)]
+    assert reasons == [None, "too dark"]
 
 
 def test_a_frozen_picture_of_a_failure_raises_nothing(model, footage):
