@@ -96,6 +96,7 @@ class Alerts:
 
     def resumed(self) -> None:
         self._paused_at = None
+        self._evidence.clear()
 
     def still_paused(self) -> None:
         if self._paused_at is None and self.paused_the_printer:

@@ -17,6 +17,8 @@ def widened(grid: np.ndarray) -> np.ndarray:
 
 
 def regridded(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if grid.shape == shape:
+        return grid
     rows, columns = (
         ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(grid.shape, shape, strict=True)
     )
@@ -32,6 +34,8 @@ class Familiar:
 
     def learn(self, logits: np.ndarray, at_most: float = np.inf) -> None:
         """Only what is suspicious is learned. Subtracting every place's own level makes a growing part look faulty."""
+        if logits.max() <= 0:
+            return
         seen = np.where(logits > 0, np.minimum(logits, at_most), CALM)
         self.level = np.maximum(regridded(self.level, logits.shape), widened(seen))
 

@@ -95,12 +95,11 @@ class Watch:
                 self.events.emit("cannot_see", **place, reason=verdict.cannot_see)
             else:
                 self.events.emit("can_see", **place)
-        if prediction is not None:
-            self.events.problem("camera", None)
         if prediction is None:
             self._score = None
             self.events.emit("frame", **place, score=None, cannot_see=verdict.cannot_see)
             return
+        self.events.problem("camera", None)
         self._score = round(prediction.scores.get(DEFECT, prediction.scores[prediction.label]), 4)
         self.events.emit("frame", **place, score=self._score, label=prediction.label)
         if self.chart and seconds - self.chart[-1][0] < _CHART_STEP:

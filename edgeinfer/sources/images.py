@@ -71,7 +71,7 @@ def _ends_early(jpeg: bytes, rgb: np.ndarray, size_for: SizeFor | None) -> bool:
 
     Extra bytes before that marker change such a picture, and leave a whole one as it is.
     """
-    if not (rgb[[0, 0, -1, -1], [0, -1, 0, -1]] == 128).all(1).any():
+    if all(rgb[row, column].tolist() != [128] * 3 for row in (0, -1) for column in (0, -1)):
         return False
     padded = jpeg[: jpeg.rfind(b"\xff\xd9")] + b"\x55" * 256 + b"\xff\xd9"
     return not np.array_equal(rgb, _decode(padded, size_for))
@@ -85,7 +85,8 @@ def _decode(data: bytes, size_for: SizeFor | None) -> np.ndarray:
             raise too_large
         if size_for is not None:
             image.draft("RGB", size_for(image.height, image.width)[::-1])
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        has_tags = image.format != "JPEG" or "exif" in image.info  # a webcam's frames have none to parse
+        if has_tags and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             image = ImageOps.exif_transpose(image)
         if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip instead of scale
             image = Image.fromarray((np.clip(np.asarray(image), 0, 65535) >> 8).astype(np.uint8))
