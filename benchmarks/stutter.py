@@ -41,7 +41,8 @@ class Probe(octoprint.plugin.StartupPlugin, octoprint.plugin.SimpleApiPlugin):
         late, self.late = self.late, []
         return flask.jsonify(late)
 
-__plugin_name__, __plugin_pythoncompat__, __plugin_implementation__ = "probe", ">=3", Probe()
+__plugin_pythoncompat__ = ">=3,<4"
+__plugin_implementation__ = Probe()
 """
 
 parser = argparse.ArgumentParser(description=__doc__)
