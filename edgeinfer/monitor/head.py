@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeinfer.runtime.places import TOP_PLACES
+from edgeinfer.runtime.places import TOP_PLACES, probability
 
-_STEPS, _RATE, _DECAY = 150, 0.02, 0.02
+_STEPS, _RATE, _DECAY = 150, 0.02, 0.1
 _MARGIN = 2.0
-_HEALTHY_ANCHOR_WEIGHT, _FAULTY_ANCHOR_WEIGHT = 30.0, 1.0
+_HEALTHY_ANCHOR_WEIGHT, _FAULTY_ANCHOR_WEIGHT = 30.0, 0.3
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,6 @@ class Head:
 
     def correct(self, places: Places) -> np.ndarray:
         return places.logits + places.features @ self.weights + self.bias
-
-
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(x / 2)
 
 
 def fit_head(frames: list[Places], defects: np.ndarray, anchors: Places, faulty_anchors: np.ndarray) -> Head:
@@ -62,8 +58,10 @@ def fit_head(frames: list[Places], defects: np.ndarray, anchors: Places, faulty_
         suspects = max(TOP_PLACES, round(8 * TOP_PLACES * (1 - 2 * step / _STEPS)))
         for start, end, defect, share in zip(ends[:-1], ends[1:], defects, shares, strict=True):
             top = start + np.argsort(corrected[start:end])[-(suspects if defect else TOP_PLACES) :]
-            score = corrected[top].mean()
-            slope[top] = share / len(top) * (-_sigmoid(_MARGIN - score) if defect else _sigmoid(score + _MARGIN))
+            score = corrected[top[-TOP_PLACES:]].mean()
+            # A defect that is already found pulls nothing: raising it further would raise its look-alikes too.
+            pull = -min(max(_MARGIN - score, 0), 1) if defect else probability(score + _MARGIN)
+            slope[top] = share / len(top) * pull
         active = np.flatnonzero(slope)
         gradient = slope[active] @ features[active] + _DECAY * weights
         mean, square = 0.8 * mean + 0.2 * gradient, 0.98 * square + 0.02 * gradient**2  # Adam
