@@ -42,6 +42,7 @@ class Supervisor:
         threading.Thread(target=self._keep_alive, name="edgeinfer-supervisor", daemon=True).start()
 
     def restart(self) -> None:
+        self.problem = _STARTING
         self._wanted_restart.set()
         if self._child is not None:
             self._child.terminate()

@@ -128,7 +128,9 @@ def test_a_print_from_the_printers_card_is_paused_without_moves(rig, footage):
     rig.call("/api/printer/sd", {"command": "refresh"})
     [file] = wait_for("the card", lambda: rig.call("/api/files/sdcard?force=true")["files"])
     already = len(rig.sent())
-    rig.call(f"/api/files/sdcard/{file['path']}", {"command": "select", "print": True})
+    # OctoPrint forgets the card's files for a moment whenever it lists them again.
+    address = f"{rig.url}/api/files/sdcard/{file['path']}"
+    wait_for("the print", lambda: rig.session.post(address, json={"command": "select", "print": True}).ok)
     rig.fail_and_pause(footage)
     assert "M25" in rig.sent()[already:]
     assert not [line for line in rig.sent()[already:] if line.startswith(("G1", "M26"))]

@@ -82,6 +82,7 @@ def test_too_many_pixels_are_refused_before_decoding(footage, monkeypatch):
         decode(footage.jpegs[0][:1000])
 
 
+@pytest.mark.filterwarnings("ignore:::PIL.TiffImagePlugin")
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "GIF", "WEBP", "BMP"])
 def test_damage_gives_a_picture_or_a_clear_error(footage, kind):
     whole, rng = saved(Image.fromarray(footage.frames[0][:40, :40]), kind), np.random.default_rng(0)
