@@ -7,7 +7,8 @@ import torch
 from edgeinfer_export import training
 from edgeinfer_export.con4vit import detector, exporting, stem, teacher
 from edgeinfer_export.con4vit.dinov2 import GRID
-from edgeinfer_export.con4vit.network import PaperNetwork
+from edgeinfer_export.con4vit.gradcam import grad_cam
+from edgeinfer_export.con4vit.network import Detector, PaperNetwork
 from edgeinfer_export.training import Run, fit
 
 import edgeinfer
@@ -95,3 +96,10 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
     assert trained(Run(8, checkpoint=tmp_path / "run.pt")) == (trained(Run(8))[0], [5, 6, 7])
     with pytest.raises(EdgeinferError, match="other data or settings"):
         trained(Run(9, checkpoint=tmp_path / "run.pt"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_grad_cam_always_shows_where_the_evidence_is_strongest(footage, seed):
+    torch.manual_seed(seed)
+    heat = grad_cam(Detector().eval(), footage.frames[-1])
+    assert (heat.shape, heat.min(), heat.max()) == ((13, 17), 0, 1)

@@ -19,5 +19,7 @@ def grad_cam(network: Detector | PaperNetwork, rgb: np.ndarray) -> np.ndarray:
         logits = network.from_features(network.stem[-1](features))[0]
         evidence = logits[1] - logits[0]
     (gradient,) = torch.autograd.grad(evidence, features)
-    heat = (gradient.mean((2, 3), keepdim=True) * features).sum(1)[0].relu().detach().numpy()
+    weighted = (gradient.mean((2, 3), keepdim=True) * features).sum(1)[0].detach()
+    # Measured from the picture's own mean: features that speak for "ok" everywhere can put the whole map below zero.
+    heat = (weighted - weighted.mean()).relu().numpy()
     return heat / max(heat.max(), 1e-12)
