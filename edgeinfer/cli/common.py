@@ -57,6 +57,15 @@ def add_model(parser: argparse.ArgumentParser, default: str | None = "con4vit") 
     )
 
 
+def add_instrument(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("lab images")
+    group.add_argument(
+        "--bit-depth", type=int, choices=range(8, 17), metavar="N", help="how many of a 16-bit image's bits are in use"
+    )
+    group.add_argument("--microns-per-pixel", type=float, metavar="UM", help="the images' scale")
+    return group
+
+
 def add_alarm(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("alarm")
     group.add_argument(

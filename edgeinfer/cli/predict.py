@@ -12,67 +12,65 @@ from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
 
 if TYPE_CHECKING:
-    from edgeinfer.runtime.model import Model
+    from edgeinfer.lab.examiner import Examiner, Finding
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH")
     common.add_model(parser)
     parser.add_argument("--explain", action="store_true", help="write a heat map of each image")
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("heatmaps"), metavar="DIR", help="for heat maps (%(default)s)"
-    )
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="for heat maps (heatmaps) or masks (masks)")
     common.add_json(parser)
+    common.add_instrument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from edgeinfer.lab.examiner import Examiner
+    from edgeinfer.monitor.events import result_in_words
+
     model = edgeinfer.load(args.model)
-    if args.explain and "places" not in model.file.manifest["outputs"]:
+    if args.explain and not (model.segments or model.tiles or "places" in model.file.manifest["outputs"]):
         raise EdgeinferError(f"{args.model} gives no score for each place, so it has no heat map")
+    drawing = model.segments or args.explain
+    folder = (args.output or Path("masks" if model.segments else "heatmaps")) if drawing else None
     failed = False
-    for result in _results(model, args.paths, args.output if args.explain else None):
+    for result in _results(Examiner(model, args.bit_depth, args.microns_per_pixel), args.paths, folder):
         failed |= "error" in result
         if args.json:
             common.print_json(result)
-        elif "error" in result:
-            common.tell(f"edgeinfer: {result['source']}: {result['error']}", error=True)
         else:
-            heat_map = f"  heat map: {result['heat_map']}" if args.explain else ""
-            common.tell(f"{result['source']}: {result['label']} ({result['scores'][result['label']]:.1%}){heat_map}")
+            common.tell("edgeinfer: " * ("error" in result) + result_in_words(result), error="error" in result)
     return int(failed)
 
 
-def _results(model: Model, paths: list[str], heat_maps: Path | None) -> Iterator[dict[str, Any]]:
-    from edgeinfer.sources.images import find_images
-
+def _results(examiner: Examiner, paths: list[str], folder: Path | None) -> Iterator[dict[str, Any]]:
     for given in paths:
-        try:
-            sources = list(map(str, find_images(Path(given)))) if Path(given).is_dir() else [given]
-        except (EdgeinferError, OSError):
+        sources = [given]
+        if Path(given).is_dir():
+            own_output = folder.resolve() if folder and folder.resolve() != Path(given).resolve() else None
+            sources = [str(path) for path in examiner.files_under(Path(given)) if path.parent.resolve() != own_output]
+        if not sources:
             yield {"source": given, "error": "no images can be read there"}
-            continue
         for source in sources:
             try:
-                yield {"source": source, **_judged(model, Path(source), heat_maps)}
+                for page, pixels in examiner.pictures(Path(source)):
+                    finding = examiner.look(pixels, page)
+                    drawn = _drawn(examiner, Path(source), finding, folder) if folder else {}
+                    yield {"source": source, **finding.fields(), **drawn}
             except EdgeinferError as error:
                 yield {"source": source, "error": str(error)}
 
 
-def _judged(model: Model, path: Path, heat_maps: Path | None) -> dict[str, Any]:
+def _drawn(examiner: Examiner, path: Path, finding: Finding, folder: Path) -> dict[str, str]:
     from edgeinfer.files import unused_path, write_atomically
-    from edgeinfer.monitor import heatmap
-    from edgeinfer.sources.images import decode, encode_jpeg, read_bytes
+    from edgeinfer.lab.pictures import pictures_of
+    from edgeinfer.monitor.heatmap import showing_size
+    from edgeinfer.sources.images import read_image
 
-    data = read_bytes(path)
-    prediction = model.predict(decode(data, model.input_size))
-    result = {
-        "label": prediction.label,
-        "scores": {label: round(score, 6) for label, score in prediction.scores.items()},
-    }
-    if heat_maps is not None:
-        target = unused_path(heat_maps / f"{path.stem}-heat.jpg")
-        write_atomically(
-            target, encode_jpeg(heatmap.with_places(decode(data, heatmap.showing_size), prediction.places))
-        )
-        result["heat_map"] = str(target)
-    return result
+    shrunk = examiner.model.is_for_prints and finding.page is None and examiner.bit_depth is None
+    pixels = read_image(path, showing_size) if shrunk else finding.pixels
+    stem, written = path.stem + (f"-page{finding.page}" if finding.page else ""), {}
+    for kind, (ending, data) in pictures_of(pixels, finding.prediction, examiner.model.labels).items():
+        write_atomically(target := unused_path(folder / f"{stem}-{ending}"), data)
+        written[kind] = str(target)
+    return written

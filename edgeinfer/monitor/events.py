@@ -63,6 +63,25 @@ _WORDS = {
 }
 
 
+def result_in_words(result: Event) -> str:
+    source = result["source"] + (f", page {result['page']}" if "page" in result else "")
+    if "error" in result:
+        return f"{source}: {result['error']}"
+    figures, scores = result.get("figures", {}), result["scores"]
+    if "mask" in result or any(name.endswith("_pixels") for name in figures):
+        found = ", ".join(f"{label} {share:.1%}" for label, share in list(scores.items())[1:]) + " of the pixels"
+    else:
+        found = f"{result['label']} ({scores[result['label']]:.1%})"
+    if "tiles" in figures:
+        found += f", {figures['positive_tiles']} of {figures['tiles']} tiles {list(scores)[1]}"
+    files = (
+        f"  {kind.replace('_', ' ')}: {result[kind]}" for kind in ("heat_map", "mask", "overlay") if kind in result
+    )
+    return f"{source}: {found}{', for review' * result['review']}{''.join(files)}"
+
+
 def in_words(event: Event) -> str | None:
     """A line for people, or None for the events that come with every frame."""
+    if event["event"] == "result":
+        return result_in_words(event)
     return _WORDS[event["event"]].format(**event) if event["event"] in _WORDS else None

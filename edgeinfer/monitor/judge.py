@@ -12,8 +12,9 @@ from edgeinfer.monitor.alarm import Alarm
 from edgeinfer.monitor.picture import why_unusable
 from edgeinfer.monitor.settings import WatchSettings
 from edgeinfer.monitor.view import Box, Orientation
-from edgeinfer.runtime.model import DEFECT, OK, Model, Prediction
+from edgeinfer.runtime.model import DEFECT, OK, Model
 from edgeinfer.runtime.places import logit_of
+from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.sources.frames import Frame
 
 FROZEN = "the picture is frozen"

@@ -34,9 +34,9 @@ class ImageInput:
             raise ValueError("the input's size must be whole numbers")
         if not 0 <= self.step <= min(self.height, self.width) or not 0 < self.height * self.width <= MAX_INPUT_PIXELS:
             raise ValueError(f"an input of {self.width}x{self.height} is out of range")
-        if self.colour not in ("rgb", "bgr", "grey"):
+        if self.colour not in ("rgb", "bgr", "grey", "slices"):
             raise ValueError(f"unknown colour order {self.colour!r}")
-        channels = 1 if self.colour == "grey" else 3
+        channels = 1 if self.colour in ("grey", "slices") else 3
         if not len(self.mean) == len(self.std) == channels:
             raise ValueError(f"mean and std need {channels} numbers each")
         if not all(map(math.isfinite, (*self.mean, *self.std))) or min(self.std) <= 0:
@@ -50,8 +50,12 @@ class ImageInput:
         return max(1, round(cells / columns)) * self.step, columns * self.step
 
     def prepare(self, rgb: np.ndarray) -> np.ndarray:
-        size = self.size_for(*rgb.shape[:2])
-        if self.colour == "grey":
+        return self.at_size(rgb, self.size_for(*rgb.shape[:2]))
+
+    def at_size(self, rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        if self.colour == "slices":
+            planes = (rgb.transpose(2, 0, 1) / np.float32(255) - self.mean[0]) / self.std[0]
+        elif self.colour == "grey":
             planes = (np.tensordot(_LUMA, kernels.resize_normalize(rgb, size), 1)[None] - self.mean[0]) / self.std[0]
         else:
             planes = kernels.resize_normalize(

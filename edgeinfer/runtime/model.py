@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from edgeinfer.backend import accelerated_by
-from edgeinfer.errors import EdgeinferError, one_line
-from edgeinfer.runtime import places
+from edgeinfer.errors import EdgeinferError, one_line, require_range
+from edgeinfer.runtime import fields, places, segmenting
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.runtime.numpy_ops import OPERATORS
+from edgeinfer.runtime.prediction import Prediction
+from edgeinfer.runtime.scale import Scale, as_it_is
 from edgeinfer.runtime.stages import build_stage
+from edgeinfer.runtime.volumes import Volumes
 
 OK, DEFECT = "ok", "defect"
-
-
-@dataclass(frozen=True)
-class Prediction:
-    label: str
-    scores: dict[str, float]
-    places: np.ndarray | None = field(default=None, repr=False, compare=False)
-    """A defect logit for each place, as rows and columns over the whole picture, if the model gives them."""
 
 
 class Model:
@@ -36,8 +29,15 @@ class Model:
             self.may_pause = manifest.get("may_pause") is True
             self.thresholds = {name: float(value) for name, value in manifest.get("thresholds", {}).items()}
             self._inputs = [ImageInput(**spec) for spec in manifest["inputs"]]
-            self.input_size = max(self._inputs, key=lambda spec: spec.height * spec.width).size_for
+            self.input = max(self._inputs, key=lambda spec: spec.height * spec.width)
             self._roles: dict[str, str] = dict(manifest["outputs"])
+            self.segments = "pixel_logits" in self._roles
+            self.is_for_prints = set(self.labels) == {OK, DEFECT} and manifest.get("use") != "lab"
+            self.input_size = self.input.size_for if self.is_for_prints else as_it_is
+            self.scale = Scale(**manifest.get("scale", {}))
+            self.volumes = Volumes(**manifest["volumes"]) if "volumes" in manifest else None
+            self.tiles = fields.Tiles(**manifest["tiles"]) if "tiles" in manifest else None
+            self.bit_depth: int | None = manifest.get("bit_depth")
             self._stages = [
                 (stage["inputs"], stage["outputs"], build_stage(file, stage, self.backend, threads))
                 for stage in manifest["stages"]
@@ -54,23 +54,57 @@ class Model:
             if missing := set(reads) - written:
                 raise ValueError(f"no stage writes {', '.join(sorted(missing))}")
             written.update(writes)
-        if not self._roles.keys() & {"places", "logits", "probabilities"} or len(set(self.labels)) < 2:
+        if not self._roles.keys() & {"places", "logits", "probabilities", "pixel_logits"} or len(set(self.labels)) < 2:
             raise ValueError("it names no scores or too few labels")
         if "places" in self._roles and self.labels != (OK, DEFECT):
             raise ValueError(f"a detector's labels are {OK} and {DEFECT}")
         if not all(0 < threshold < 1 for threshold in self.thresholds.values()):
             raise ValueError("a threshold is not between 0 and 1")
+        if self.bit_depth not in (None, *range(8, 17)) or len(self.labels) != len(set(self.labels)):
+            raise ValueError("its bit depth is not 8 to 16, or a label is repeated")
+        if self.tiles and (len(self.labels) != 2 or self.tiles.stride > min(self.input.height, self.input.width)):
+            raise ValueError("tiles need two labels, and a stride within the input")
+        if self.segments and (len(self.labels) > 255 or not self.input.step):
+            raise ValueError("a segmenter needs a step, and at most 255 labels")
 
-    def predict(self, rgb: np.ndarray) -> Prediction:
-        """Judge one uint8 picture of any size: (height, width, 3) in RGB order, RGBA, or grey."""
+    def predict(self, rgb: np.ndarray, *, microns_per_pixel: float | None = None) -> Prediction:
+        """Judge one uint8 picture of any size: (height, width, 3) in RGB order, RGBA, or grey.
+
+        `microns_per_pixel` brings it to the scale of a model that works in tiles.
+        """
+        self.check_scale(microns_per_pixel)
+        if self.segments:
+            pixels = self.volumes.checked(rgb) if self.volumes else _as_rgb(rgb)
+            mask = segmenting.mask_of(self.scale.applied(pixels, microns_per_pixel), self.input, self.pixel_logits)
+            return segmenting.summary(mask, pixels.shape[:2], self.labels, microns_per_pixel)
+        if self.tiles:
+            field = self.scale.applied(_as_rgb(rgb), microns_per_pixel)
+            if not fields.is_one_patch(field, self.input, scale_is_stated=microns_per_pixel is not None):
+                return self.tiles.examine(field, self.input, self.labels, self._whole, self.thresholds.get("review", 0))
+        return self._whole(rgb)
+
+    def check_scale(self, microns_per_pixel: float | None) -> None:
+        if microns_per_pixel is not None:
+            require_range("microns per pixel", microns_per_pixel, 0.001, 10_000)
+            if self.scale.microns_per_pixel is None:
+                raise EdgeinferError(f"{self.name} states no scale of its own, so it cannot use microns per pixel")
+
+    def _whole(self, rgb: np.ndarray) -> Prediction:
         return self.interpret(self.run(self.prepare(rgb)))
+
+    def pixel_logits(self, tile: np.ndarray) -> np.ndarray:
+        """(classes, height, width), for a tile whose sides are whole steps."""
+        logits = self.run({self.input.name: self.input.at_size(tile, (len(tile), tile.shape[1]))})["pixel_logits"]
+        if logits.shape != (1, len(self.labels), *tile.shape[:2]):
+            raise EdgeinferError(f"{self.file.origin} does not give a score for each label and pixel")
+        return logits[0]
 
     def prepare(self, rgb: np.ndarray) -> dict[str, np.ndarray]:
         rgb = _as_rgb(rgb)
         return {spec.name: spec.prepare(rgb) for spec in self._inputs}
 
     def run(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The model's outputs by role: places, features, logits or probabilities."""
+        """The model's outputs by role: places, features, logits, probabilities or pixel_logits."""
         tensors = dict(inputs)
         try:
             for reads, writes, stage in self._stages:
@@ -95,7 +129,8 @@ class Model:
         if not np.isfinite(values).all():
             raise EdgeinferError(f"{self.file.origin} gives scores that are not numbers")
         scores = dict(zip(self.labels, values.tolist(), strict=True))
-        return Prediction(max(scores, key=scores.__getitem__), scores, grid)
+        label = max(scores, key=scores.__getitem__)
+        return Prediction(label, scores, grid, review=scores[label] < self.thresholds.get("review", 0))
 
 
 def _as_rgb(picture: np.ndarray) -> np.ndarray:

@@ -74,6 +74,28 @@ def _batch_norm(
     return x * _per_axis(gain, x, 1) + _per_axis(bias - mean * gain, x, 1)
 
 
+def _instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
+    return _layer_norm(x, _per_axis(scale, x, 1), _per_axis(bias, x, 1), axis=2, epsilon=epsilon)
+
+
+def _resize(
+    x: Array,
+    _region: Array | None,
+    scales: Array,
+    *,
+    mode: str = "nearest",
+    coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor",
+    cubic_coeff_a: float = -0.75,
+) -> Array:
+    repeating = {("nearest", "asymmetric", "floor"), ("nearest", "half_pixel", "round_prefer_floor")}
+    if (mode, coordinate_transformation_mode, nearest_mode) not in repeating or (scales % 1).any():
+        raise ValueError("the NumPy back end resizes only by repeating pixels a whole number of times")
+    for axis, scale in enumerate(scales.tolist()):
+        x = x if scale == 1 else x.repeat(int(scale), axis)
+    return x
+
+
 def _gemm(
     a: Array, b: Array, c: Array | None = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
 ) -> Array:
@@ -163,6 +185,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "HardSigmoid": lambda x, *, alpha=0.2, beta=0.5: np.clip(alpha * x + beta, 0, 1),
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "Identity": lambda x: x,
+    "InstanceNormalization": _instance_norm,
     "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda x, *, alpha=0.01: np.where(x < 0, alpha * x, x),
     "LogSoftmax": _log_softmax,
@@ -178,6 +201,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceSum": _reducer(np.sum),
     "Relu": lambda x: np.maximum(x, 0),
     "Reshape": _reshape,
+    "Resize": _resize,
     "Shape": lambda x, *, start=0, end=None: np.array(x.shape[start:end], np.int64),
     "Sigmoid": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
     "Slice": _slice,

@@ -1,8 +1,9 @@
-"""ONNX's two-dimensional convolution and pooling, in NumPy."""
+"""ONNX's convolution and pooling, in NumPy."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,19 +13,19 @@ def _taps(
     x: np.ndarray,
     kernel: Sequence[int],
     fill: float,
-    strides: Sequence[int] = (1, 1),
-    pads: Sequence[int] = (0, 0, 0, 0),
-    dilations: Sequence[int] = (1, 1),
+    strides: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    dilations: Sequence[int] = (),
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
 ) -> list[np.ndarray]:
     """For each position in the window, a view of what it covers at every output position."""
-    if x.ndim != 4:
-        raise ValueError("only two-dimensional convolution and pooling are supported")
+    axes = len(kernel)
+    strides, dilations, pads = strides or [1] * axes, dilations or [1] * axes, pads or [0] * 2 * axes
     padding, counts = [(0, 0), (0, 0)], []
-    for axis in (0, 1):
+    for axis in range(axes):
         size, stride, span = x.shape[2 + axis], strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
-        before, after = pads[axis], pads[2 + axis]
+        before, after = pads[axis], pads[axes + axis]
         if auto_pad.startswith("SAME"):
             total = max(0, (size - 1) // stride * stride + span - size)
             before = (total + (auto_pad == "SAME_LOWER")) // 2
@@ -36,11 +37,11 @@ def _taps(
         padding.append((before, max(0, (count - 1) * stride + span - size - before)))
     if any(map(any, padding)):
         x = np.pad(x, padding, constant_values=fill)
-    return [
-        x[:, :, row * dilations[0] :: strides[0], column * dilations[1] :: strides[1]][:, :, : counts[0], : counts[1]]
-        for row in range(kernel[0])
-        for column in range(kernel[1])
+    along = [
+        [slice(tap * gap, tap * gap + (count - 1) * stride + 1, stride) for tap in range(size)]
+        for size, gap, count, stride in zip(kernel, dilations, counts, strides, strict=True)
     ]
+    return [x[:, :, *window] for window in itertools.product(*along)]
 
 
 def conv(
@@ -48,29 +49,29 @@ def conv(
     weight: np.ndarray,
     bias: np.ndarray | None = None,
     *,
-    strides: Sequence[int] = (1, 1),
-    pads: Sequence[int] = (0, 0, 0, 0),
-    dilations: Sequence[int] = (1, 1),
+    strides: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    dilations: Sequence[int] = (),
     auto_pad: str = "NOTSET",
     group: int = 1,
     kernel_shape: Sequence[int] = (),
 ) -> np.ndarray:
     taps = _taps(x, weight.shape[2:], 0, strides, pads, dilations, auto_pad)
-    batch, _, height, width = taps[0].shape
-    columns = np.stack(taps, 2).reshape(batch, group, -1, height * width)
-    y = (weight.reshape(group, len(weight) // group, -1) @ columns).reshape(batch, -1, height, width)
+    batch, _, *size = taps[0].shape
+    columns = np.stack(taps, 2).reshape(batch, group, -1, taps[0][0, 0].size)
+    y = (weight.reshape(group, len(weight) // group, -1) @ columns).reshape(batch, len(weight), -1)
     if bias is not None:
-        y += bias[:, None, None]
-    return y
+        y += bias[:, None]
+    return y.reshape(batch, -1, *size)
 
 
 def max_pool(
     x: np.ndarray,
     *,
     kernel_shape: Sequence[int],
-    strides: Sequence[int] = (1, 1),
-    pads: Sequence[int] = (0, 0, 0, 0),
-    dilations: Sequence[int] = (1, 1),
+    strides: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    dilations: Sequence[int] = (),
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
     storage_order: int = 0,
@@ -82,9 +83,9 @@ def average_pool(
     x: np.ndarray,
     *,
     kernel_shape: Sequence[int],
-    strides: Sequence[int] = (1, 1),
-    pads: Sequence[int] = (0, 0, 0, 0),
-    dilations: Sequence[int] = (1, 1),
+    strides: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    dilations: Sequence[int] = (),
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,

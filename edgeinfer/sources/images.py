@@ -6,7 +6,8 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_TOO_LARGE = f"the image has more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 SizeFor = Callable[[int, int], tuple[int, int]]
 """From a picture's height and width, the least height and width that its reader needs."""
@@ -26,14 +28,18 @@ SizeFor = Callable[[int, int], tuple[int, int]]
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def find_images(folder: Path) -> list[Path]:
+def find_images(folder: Path, suffixes: Container[str] = SUFFIXES) -> list[Path]:
+    if not (found := images_under(folder, suffixes)):
+        raise EdgeinferError(f"{folder} holds no images")
+    return found
+
+
+def images_under(folder: Path, suffixes: Container[str] = SUFFIXES) -> list[Path]:
     """The images under a folder, in natural order (2 before 10), leaving out hidden files and folders."""
     found: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES]
-    if not found:
-        raise EdgeinferError(f"{folder} holds no images")
+        found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in suffixes]
     return sorted(found, key=lambda path: (_natural(str(path)), path))
 
 
@@ -78,24 +84,54 @@ def _ends_early(jpeg: bytes, rgb: np.ndarray, size_for: SizeFor | None) -> bool:
 
 
 def _decode(data: bytes, size_for: SizeFor | None) -> np.ndarray:
-    too_large = EdgeinferError(f"the image has more than the limit of {MAX_PIXELS // 10**6} megapixels")
-    try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise too_large
+    with opened(data) as image:
         if size_for is not None:
             image.draft("RGB", size_for(image.height, image.width)[::-1])
-        has_tags = image.format != "JPEG" or "exif" in image.info  # a webcam's frames have none to parse
-        if has_tags and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            image = ImageOps.exif_transpose(image)
-        if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip instead of scale
-            image = Image.fromarray((np.clip(np.asarray(image), 0, 65535) >> 8).astype(np.uint8))
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        return as_rgb(image)
+
+
+def require_size(width: float, height: float) -> None:
+    if width * height > MAX_PIXELS:
+        raise EdgeinferError(_TOO_LARGE)
+
+
+def to_eight_bits(samples: np.ndarray, bit_depth: int) -> np.ndarray:
+    """By the stated depth, never by the image's own range: a dim specimen must stay dim."""
+    if samples.dtype.kind not in "ui" or samples.min() < 0:
+        raise EdgeinferError("its pixels are floating-point or negative, with no set range: save it with 8 or 16 bits")
+    if (brightest := int(samples.max())) >> bit_depth:
+        raise EdgeinferError(f"a pixel is {brightest}, which does not fit the bit depth of {bit_depth}")
+    return (samples >> (bit_depth - 8)).astype(np.uint8)
+
+
+def upright(image: Image.Image) -> Image.Image:
+    has_tags = image.format != "JPEG" or "exif" in image.info  # a webcam's frames have none to parse
+    turned = has_tags and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+    return ImageOps.exif_transpose(image) if turned else image
+
+
+def as_rgb(image: Image.Image, bit_depth: int = 16) -> np.ndarray:
+    """Upright, and with white behind what is transparent."""
+    image = upright(image)
+    if image.mode[0] in "IF":  # deep grey, which convert() would clip instead of scale
+        image = Image.fromarray(to_eight_bits(np.asarray(image), bit_depth))
+    if image.mode[-1] in "Aa" or "transparency" in image.info:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+@contextmanager
+def opened(data: bytes) -> Iterator[Image.Image]:
+    """Within this, whatever Pillow raises for a bad file becomes a message."""
+    try:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        require_size(*image.size)
+        yield image
     except Image.DecompressionBombError as error:
-        raise too_large from error
+        raise EdgeinferError(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise EdgeinferError("not an image" if data else "the image is empty") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, OverflowError) as error:
         cause = "cut short" if "truncated" in str(error).lower() else f"damaged ({one_line(error)})"
         raise EdgeinferError(f"the image is {cause}") from error
 
