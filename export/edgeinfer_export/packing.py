@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper, version_converter
 
 from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.runtime.model import Model
-from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.modelfile import ModelFile, array_bytes
 from edgeinfer.runtime.numpy_ops import OPERATORS
 
 OPSET = 17  # the first with LayerNormalization; ONNX Runtime 1.18, our oldest, runs it
@@ -39,6 +39,16 @@ def add_onnx_stage(file: ModelFile, graph: onnx.ModelProto) -> None:
             "outputs": [value.name for value in graph.graph.output],
         }
     )
+
+
+def add_kernel_stage(
+    file: ModelFile, kernel: str, reads: str, writes: str, parameters: dict[str, np.ndarray] | None = None, **options: int
+) -> None:
+    stages = file.manifest.setdefault("stages", [])
+    members = {name: f"stage{len(stages)}-{name}.npy" for name in parameters or {}}
+    file.members |= {members[name]: array_bytes(array) for name, array in (parameters or {}).items()}
+    stage = {"kind": "kernel", "kernel": kernel, "inputs": [reads], "outputs": [writes]}
+    stages.append(stage | {"parameters": members, "options": options})
 
 
 def graph_inputs(graph: onnx.ModelProto) -> list[onnx.ValueInfoProto]:

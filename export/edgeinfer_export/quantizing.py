@@ -17,16 +17,26 @@ from torch import nn
 
 from edgeinfer_export.packing import OPSET
 
+Feed = dict[str, np.ndarray]
+# What follows the pooling is tiny, and int8 would only cost it precision.
+_WORTH_QUANTIZING = ("Conv", "Relu", "Add", "MaxPool", "Resize")
 
-def to_onnx(network: nn.Module, example: np.ndarray, outputs: list[str], *, any_size: bool = False) -> onnx.ModelProto:
+
+def _named(example: np.ndarray | Feed) -> Feed:
+    return example if isinstance(example, dict) else {"image": example}
+
+
+def to_onnx(
+    network: nn.Module, example: np.ndarray | Feed, outputs: list[str], *, any_size: bool = False
+) -> onnx.ModelProto:
     buffer = io.BytesIO()
     axes = {"image": {2: "height", 3: "width"}} if any_size else None
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter is deprecated, but needs no further packages
         torch.onnx.export(
             network.eval(),
-            (torch.from_numpy(example),),
+            tuple(map(torch.from_numpy, _named(example).values())),
             buffer,  # type: ignore[arg-type]
-            input_names=["image"],
+            input_names=list(_named(example)),
             output_names=outputs,
             dynamic_axes=axes,
             opset_version=OPSET,
@@ -36,15 +46,15 @@ def to_onnx(network: nn.Module, example: np.ndarray, outputs: list[str], *, any_
 
 
 class _Feeds(quantization.CalibrationDataReader):
-    def __init__(self, images: Iterable[np.ndarray]) -> None:
-        self._feeds = ({"image": image} for image in images)
+    def __init__(self, images: Iterable[np.ndarray | Feed]) -> None:
+        self._feeds = map(_named, images)
 
     def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self._feeds, None)
 
 
 def to_int8(
-    graph: onnx.ModelProto, images: list[np.ndarray], chosen: Callable[[onnx.NodeProto], bool]
+    graph: onnx.ModelProto, images: Iterable[np.ndarray | Feed], chosen: Callable[[onnx.NodeProto], bool] = lambda node: node.op_type in _WORTH_QUANTIZING
 ) -> onnx.ModelProto:
     """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight."""
     logging.disable(logging.WARNING)

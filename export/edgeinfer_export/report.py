@@ -45,6 +45,9 @@ class Report:
     def gallery(self, pictures: Sequence[tuple[bytes, str]]) -> None:
         self._blocks.append({"gallery": [(_embedded(jpeg, "jpeg"), caption) for jpeg, caption in pictures]})
 
+    def extend(self, other: Report) -> None:
+        self._blocks += other._blocks
+
     def save(self, path: Path) -> None:
         page = _TEMPLATES.get_template("report.html").render(
             title=self._title, blocks=self._blocks, version=__version__

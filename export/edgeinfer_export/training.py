@@ -1,4 +1,4 @@
-"""The training loop: seeded, resumable, and on CUDA when there is one."""
+"""The training loop: seeded, resumable, in mixed precision, and shared between processes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import io
 import math
 import pickle
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,14 @@ from tqdm import tqdm
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.files import write_atomically
+from edgeinfer_export import hosts
 
 _CHECKPOINT_VERSION = 1
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def constant(_progress: float) -> float:
+    return 1.0
 
 
 def warm_cosine(progress: float) -> float:
@@ -39,6 +41,8 @@ class Run:
     settings: str = ""  # a checkpoint resumes only the run that wrote it
     schedule: Callable[[float], float] = warm_cosine
     carried: dict[str, torch.Tensor] = field(default_factory=dict)  # other state that a resumed run needs
+    title: str = "training"
+    mixed_on_cpu: bool = True  # CUDA always trains in mixed precision
 
     @property
     def is_resumed(self) -> bool:
@@ -50,30 +54,65 @@ def fit(
     optimizer: torch.optim.Optimizer,
     loss_at: Callable[[int, np.random.Generator], torch.Tensor],
     run: Run,
+    after_step: Callable[[int, float], bool | None] | None = None,
 ) -> None:
-    """Each step's randomness comes from the seed and its number, so a resumed run equals an unbroken one."""
+    """Each step's randomness comes from the seed and its number, so a resumed run equals an unbroken one.
+
+    `after_step` gets the step and its loss, and ends the run by returning True.
+    """
+    device = next(network.parameters()).device
+    half = hosts.half_precision(device) if device.type == "cuda" or run.mixed_on_cpu else None
+    scaler = torch.amp.GradScaler(device.type, enabled=half == torch.float16)
     rates = [group["lr"] for group in optimizer.param_groups]
     first = _resume(network, optimizer, run)
     saved_at = time.monotonic()
-    network.train()
-    with tqdm(
-        range(first, run.steps), "training", initial=first, total=run.steps, mininterval=1, leave=bool(run.checkpoint)
-    ) as bar:
+    with _without_denormals(), _progress(run, first) as bar:
         for step in bar:
-            rng = np.random.default_rng([run.seed, step])
+            network.train()
+            rng = np.random.default_rng([run.seed, step, hosts.rank()])
             torch.manual_seed(int(rng.integers(2**31)))
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * run.schedule(step / run.steps)
-            loss = loss_at(step, rng)
+            with torch.autocast(device.type, half, enabled=half is not None):
+                loss = loss_at(step, rng)
             optimizer.zero_grad()
-            loss.backward()
+            scaler.scale(loss).backward()
+            hosts.average_gradients(network)
+            scaler.unscale_(optimizer)
             nn.utils.clip_grad_norm_(network.parameters(), 5)
-            optimizer.step()
+            scaler.step(optimizer)
+            scaler.update()
             bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+            if after_step is not None and after_step(step, loss.item()):
+                _save(network, optimizer, run, run.steps)
+                break
             if step + 1 == run.steps or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                 _save(network, optimizer, run, step + 1)
                 saved_at = time.monotonic()
     network.eval()
+
+
+def _progress(run: Run, first: int) -> tqdm:
+    hidden = hosts.rank() > 0 or first == run.steps
+    return tqdm(
+        range(first, run.steps),
+        run.title,
+        run.steps,
+        bool(run.checkpoint),
+        initial=first,
+        mininterval=1,
+        disable=hidden,
+    )
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Saturated softmaxes give numbers so small that the processor handles them many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def relative_rates(layers: Iterable[nn.Module], rate: float) -> list[dict[str, Any]]:
@@ -86,7 +125,7 @@ def relative_rates(layers: Iterable[nn.Module], rate: float) -> list[dict[str, A
 
 
 def _save(network: nn.Module, optimizer: torch.optim.Optimizer, run: Run, step: int) -> None:
-    if run.checkpoint is not None:
+    if run.checkpoint is not None and hosts.rank() == 0:
         state = {
             "network": network.state_dict(),
             "optimizer": optimizer.state_dict(),
@@ -109,9 +148,10 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def _resume(network: nn.Module, optimizer: torch.optim.Optimizer, run: Run) -> int:
-    if run.checkpoint is None or not run.is_resumed:
+    """Only the first process's machine need hold the checkpoint."""
+    state = hosts.from_first(read_checkpoint(run.checkpoint) if run.checkpoint and run.is_resumed else None)
+    if state is None:
         return 0
-    state = read_checkpoint(run.checkpoint)
     if state["run"] != _identity(run):
         raise EdgeinferError(
             f"{run.checkpoint} is from a run with other data or settings: delete it, or choose another --work"

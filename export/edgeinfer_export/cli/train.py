@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
         from edgeinfer_export.con4vit import detector, paper, pipeline
         from edgeinfer_export.con4vit.network import Detector
         from edgeinfer_export.datasets import CHOOSING_SPLITS, prints_beside, read_stills, train_and_dev
-        from edgeinfer_export.training import Run, best_device
+        from edgeinfer_export.hosts import best_device
+        from edgeinfer_export.training import Run
 
     train, dev = train_and_dev(read_stills(args.data))
     for still in train + dev:  # name a bad file now, not after an hour

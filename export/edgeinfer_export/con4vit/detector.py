@@ -16,8 +16,9 @@ from edgeinfer_export.con4vit.network import Detector
 from edgeinfer_export.con4vit.rendered import rendered
 from edgeinfer_export.con4vit.sampler import Sampler
 from edgeinfer_export.datasets import Still
+from edgeinfer_export.hosts import best_device
 from edgeinfer_export.render.scene import FAULTS
-from edgeinfer_export.training import Run, best_device, fit, relative_rates
+from edgeinfer_export.training import Run, fit, relative_rates
 
 _BATCH, _CROP = 24, 160
 _LAST_CROP, _LAST_SHARE = 224, 0.1  # the last steps see as many places at once as a whole frame has
@@ -97,6 +98,7 @@ def train(examples: list[Example], recipe: Recipe, run: Run, start: Detector | N
         sampler.note(logits, labels)
         return place_loss(logits, labels.to(device))
 
+    run.mixed_on_cpu = False  # as the shipped weights were trained
     run.carried["hardness"] = sampler.hardness
     fit(network, torch.optim.AdamW(groups, weight_decay=0.05), loss_at, run)
     return network.cpu()

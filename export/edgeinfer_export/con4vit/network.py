@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import torch
 from torch import nn
-from torch.nn import functional as F
 
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer_export.con4vit.stem import CHANNELS, STRIDE, Stem
@@ -30,12 +29,17 @@ class EncoderBlock(nn.Module):
         normed = self.norm(tokens)
         query, key, value = self.query(normed), self.key(normed), self.value(normed)
         if self.heads == 1:  # needs no splitting, and so works without a batch axis too
-            attended = (query @ key.transpose(-1, -2) * self.head_width**-0.5).softmax(-1) @ value
+            attended = self._attend(query, key, value)
         else:
             split = (part.reshape(*part.shape[:2], self.heads, -1).transpose(1, 2) for part in (query, key, value))
-            attended = F.scaled_dot_product_attention(*split).transpose(1, 2).flatten(2)
+            pictures = zip(*(part.unbind() for part in split), strict=True)  # one at a time stays in the cache
+            attended = torch.stack([self._attend(*picture).transpose(0, 1) for picture in pictures]).flatten(2)
         tokens = tokens + self.merge(attended)
         return tokens + self.feed_forward(tokens)
+
+    def _attend(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+        """Written out, because PyTorch's fused attention is several times slower on a CPU."""
+        return (query * self.head_width**-0.5 @ key.transpose(-1, -2)).softmax(-1) @ value
 
 
 class PaperNetwork(nn.Module):

@@ -9,7 +9,8 @@ from torch.nn import functional as F
 from edgeinfer.sources.images import read_image
 from edgeinfer_export.con4vit.network import PAPER_INPUT, PaperNetwork
 from edgeinfer_export.datasets import Still
-from edgeinfer_export.training import Run, best_device, fit
+from edgeinfer_export.hosts import on_best_device
+from edgeinfer_export.training import Run, fit
 
 BATCH, EPOCHS = 32, 30
 _RATE = 2e-4  # the paper gives none
@@ -41,9 +42,9 @@ def augmented(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
 
 
 def train(stills: list[Still], run: Run) -> PaperNetwork:
-    device, images, labels = best_device(), load_images(stills), torch.tensor([int(still.defect) for still in stills])
+    images, labels = load_images(stills), torch.tensor([int(still.defect) for still in stills])
     torch.manual_seed(run.seed)
-    network = PaperNetwork().to(device)
+    network, device = on_best_device(PaperNetwork())
     run.settings = f"the paper's configuration, {len(stills)} stills"
 
     def loss_at(step: int, rng: np.random.Generator) -> torch.Tensor:

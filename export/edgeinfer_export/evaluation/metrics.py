@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ class Estimate:
         return f"{self.value:.3f}" + ("" if self.low is None else f" [{self.low:.3f}, {self.high:.3f}]")
 
 
-def _ratio(top: float, bottom: float) -> float | None:
+def ratio(top: float, bottom: float) -> float | None:
     return float(top / bottom) if bottom else None
 
 
@@ -31,7 +32,7 @@ def auc(truth: np.ndarray, scores: np.ndarray) -> float | None:
     """The chance that a positive outscores a negative, counting ties as half."""
     negatives, positives = np.sort(scores[~truth]), scores[truth]
     beaten = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-    return _ratio(beaten.sum() / 2, len(positives) * len(negatives))
+    return ratio(beaten.sum() / 2, len(positives) * len(negatives))
 
 
 def roc(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,21 +45,28 @@ def measure(truth: np.ndarray, scores: np.ndarray) -> dict[str, float | None]:
     called = scores > 0.5
     hits, positives = (called & truth).sum(), truth.sum()
     return {
-        "accuracy": _ratio((called == truth).sum(), len(truth)),
-        "precision": _ratio(hits, called.sum()) if positives else None,
-        "recall": _ratio(hits, positives),
-        "f1": _ratio(2 * hits, called.sum() + positives) if positives else None,
+        "accuracy": ratio((called == truth).sum(), len(truth)),
+        "precision": ratio(hits, called.sum()) if positives else None,
+        "recall": ratio(hits, positives),
+        "f1": ratio(2 * hits, called.sum() + positives) if positives else None,
         "auc": auc(truth, scores),
-        "false_alarm_rate": _ratio((called & ~truth).sum(), (~truth).sum()),
+        "false_alarm_rate": ratio((called & ~truth).sum(), (~truth).sum()),
     }
 
 
-def estimate(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> dict[str, Estimate]:
-    """95% bootstrap intervals. Frames of one print are near copies, so prints are drawn, not frames."""
-    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+def estimate(
+    truth: np.ndarray,
+    scores: np.ndarray,
+    groups: np.ndarray,
+    measure: Callable[[np.ndarray, np.ndarray], dict[str, float | None]] = measure,
+) -> dict[str, Estimate]:
+    """95% bootstrap intervals. Images of one print or patient are near copies, so whole groups are drawn."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    count = numbers.max() + 1
     rng, draws = np.random.default_rng(0), []
-    for _ in range(_DRAWS if len(members) >= MIN_GROUPS else 0):
-        drawn = np.concatenate([members[index] for index in rng.integers(len(members), size=len(members))])
+    for _ in range(_DRAWS if count >= MIN_GROUPS else 0):
+        times = np.bincount(rng.integers(count, size=count), minlength=count)
+        drawn = np.repeat(np.arange(len(truth)), times[numbers])
         draws.append(measure(truth[drawn], scores[drawn]))
     estimates = {}
     for name, value in measure(truth, scores).items():

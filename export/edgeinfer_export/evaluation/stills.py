@@ -8,7 +8,8 @@ import numpy as np
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.monitor.teaching import as_example, examples_in
-from edgeinfer.runtime.model import DEFECT, OK, Model, Prediction
+from edgeinfer.runtime.model import DEFECT, OK, Model
+from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.sources.images import read_image
 from edgeinfer_export.datasets import Still
 from edgeinfer_export.evaluation.metrics import Estimate, estimate

@@ -1,0 +1,1 @@
+"""What the lab classifiers share: data, splits, measures, export and report sections."""

@@ -1,0 +1,52 @@
+"""The paper's network, and ours of the same size."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+
+from edgeinfer.runtime.inputs import ImageInput
+
+SIDE = 96
+INPUT = ImageInput("image", SIDE, SIDE)
+
+
+def paper_network(dropout: bool = True) -> nn.Module:
+    layers: list[nn.Module] = []
+    for before, after, rate in ((3, 32, 0.2), (32, 64, 0.3), (64, 128, 0.4)):
+        layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)]
+        layers.append(nn.Dropout(rate * dropout))
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 1))
+
+
+def _unit(before: int, after: int, stride: int = 1, size: int = 3) -> nn.Sequential:
+    convolution = nn.Conv2d(before, after, size, stride, (size - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU())
+
+
+class Network(nn.Module):
+    """Spends the same parameters on depth, and looks at the centre apart, since only the centre sets the label."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features = nn.Sequential(
+            _unit(3, 16, 2, 4),
+            _unit(16, 16),
+            _unit(16, 32, 2, 4),
+            _unit(32, 32),
+            _unit(32, 48, 2, 4),
+            _unit(48, 48),
+            _unit(48, 64),
+        )
+        self.score = nn.Sequential(nn.Dropout(0.2), nn.Linear(128, 1))
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        grid = self.features(image)
+        edge = (grid.shape[2] - 4) // 2
+        centre = grid[:, :, edge : edge + 4, edge : edge + 4]
+        return self.score(torch.cat([grid.mean((2, 3)), centre.mean((2, 3))], 1))
+
+
+def parameter_count(network: nn.Module) -> int:
+    """With the batch-norm statistics, as the paper counts."""
+    return sum(tensor.numel() for tensor in network.state_dict().values() if tensor.is_floating_point())

@@ -1,0 +1,109 @@
+"""The paper's recipe and ours."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from edgeinfer_export.hosts import on_best_device
+from edgeinfer_export.lab.augmenting import like, restained, turned
+from edgeinfer_export.lab.dataset import Dataset
+from edgeinfer_export.lab.fitting import Job, Plan, Watched, fit_epochs, in_batches
+from edgeinfer_export.lab.resnet import resnet18
+from edgeinfer_export.lab.samples import TRAIN, VAL
+from edgeinfer_export.pcam.network import SIDE, Network, paper_network
+from edgeinfer_export.pretrained import IMAGENET_MEAN, IMAGENET_STD
+from edgeinfer_export.training import constant
+
+Curves = dict[str, np.ndarray]
+_BATCH, _STAINING = 64, 0.4
+_CROP, _JITTER = 64, 4  # the centre and its surroundings, at under half the cost
+_WHOLE_FROM = 0.92  # the last steps see whole patches, as the device will
+_TEACHER_SHARE = 0.8
+
+
+def logits_of(network: nn.Module, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
+    device = next(network.parameters()).device
+    return lambda chosen: in_batches(lambda batch: network(data.images(batch, device)), chosen)
+
+
+def _watched(network: nn.Module, data: Dataset) -> Watched:
+    return Watched(logits_of(network, data), data.truth, data.part(TRAIN), data.part(VAL))
+
+
+def _entropy(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return F.binary_cross_entropy_with_logits(logits[:, 0].float(), targets)
+
+
+def by_the_paper(data: Dataset, job: Job, epochs: int, dropout: bool = True) -> tuple[nn.Module, Curves]:
+    """Each patch counts three times an epoch: as it is, mirrored, and turned."""
+    torch.manual_seed(job.seed)
+    (network, device), train = on_best_device(paper_network(dropout)), data.part(TRAIN)
+
+    def loss_of(numbers: np.ndarray, _progress: float, _rng: np.random.Generator) -> torch.Tensor:
+        chosen = train[numbers // 3]
+        images = data.images(chosen, device)
+        for kind, way in ((1, 4), (2, 1)):
+            images[numbers % 3 == kind] = turned(images[numbers % 3 == kind], way)
+        return _entropy(network(images), like(data.truth[chosen], images))
+
+    plan = Plan("paper recipe" + " without dropout" * (not dropout), epochs, 32, constant, patience=15)
+    optimizer = torch.optim.Adam(network.parameters(), 1e-4)
+    return network, fit_epochs(network, optimizer, loss_of, 3 * len(train), plan, job, _watched(network, data))
+
+
+def _varied(images: torch.Tensor, rng: np.random.Generator, side: int) -> torch.Tensor:
+    top, left = (SIDE - side) // 2 + rng.integers(-_JITTER, _JITTER + 1, 2) * (side < SIDE)
+    return restained(turned(images[:, :, top : top + side, left : left + side], int(rng.integers(8))), rng, _STAINING)
+
+
+class Teacher(nn.Module):
+    """ImageNet's ResNet-18 up to its third stage, on the middle of a patch."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.resnet, self.score = resnet18(), nn.Linear(256, 1)
+        del self.resnet.layer4
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        edge = (images.shape[2] - _CROP) // 2
+        middle = images[:, :, edge : edge + _CROP, edge : edge + _CROP]
+        mean, std = (images.new_tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
+        return self.score(self.resnet.up_to("layer3.1.relu2", (middle - mean) / std).mean((2, 3)))
+
+
+def teacher_for(data: Dataset, job: Job, epochs: int) -> nn.Module:
+    torch.manual_seed(job.seed)
+    return _fitted(Teacher(), data, job, Plan("teacher", epochs, _BATCH), 1.5e-3)[0]
+
+
+def ours(data: Dataset, job: Job, epochs: int, teacher: nn.Module | None) -> tuple[nn.Module, Curves]:
+    torch.manual_seed(job.seed)
+    plan = Plan("our recipe", epochs, _BATCH, settings=f"distilled: {teacher is not None}")
+    return _fitted(Network(), data, job, plan, 5e-3, teacher)
+
+
+def _fitted(
+    network: nn.Module, data: Dataset, job: Job, plan: Plan, rate: float, teacher: nn.Module | None = None
+) -> tuple[nn.Module, Curves]:
+    (network, device), train = on_best_device(network), data.part(TRAIN)
+    is_teacher = isinstance(network, Teacher)
+
+    def loss_of(numbers: np.ndarray, progress: float, rng: np.random.Generator) -> torch.Tensor:
+        whole = progress >= _WHOLE_FROM and not is_teacher
+        images = _varied(data.images(train[numbers], device), rng, SIDE if whole else _CROP)
+        targets = 0.025 + 0.95 * like(data.truth[train[numbers]], images)
+        share = float(rng.beta(0.3, 0.3))  # mixup
+        images, targets = (torch.lerp(both, both.flip(0), share) for both in (images, targets))
+        if teacher is not None:
+            with torch.no_grad():
+                targets = torch.lerp(targets, teacher(images)[:, 0].float().sigmoid(), _TEACHER_SHARE)
+        return _entropy(network(images), targets)
+
+    optimizer = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+    watched = None if is_teacher else _watched(network, data)
+    return network, fit_epochs(network, optimizer, loss_of, len(train), plan, job, watched)

@@ -1,0 +1,1 @@
+"""Vessel segmentation, and its adaptation to a new device without masks (GrInAdapt)."""
