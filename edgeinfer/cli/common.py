@@ -33,10 +33,12 @@ def tell(message: str, *, error: bool = False) -> None:
     print(line, file=sys.stderr if error else sys.stdout, flush=True)
 
 
-def at_least(least: int) -> Callable[[str], int]:
+def at_least(least: int, most: int = 10**9) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if int(text) < least:
             raise argparse.ArgumentTypeError(f"give {least} or more")
+        if int(text) > most:
+            raise argparse.ArgumentTypeError(f"give {most} or less")
         return int(text)
 
     return whole_number
@@ -57,12 +59,13 @@ def add_model(parser: argparse.ArgumentParser, default: str | None = "con4vit") 
     )
 
 
-def add_instrument(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+def add_instrument(parser: argparse.ArgumentParser, *, scale: bool = True) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("lab images")
     group.add_argument(
         "--bit-depth", type=int, choices=range(8, 17), metavar="N", help="how many of a 16-bit image's bits are in use"
     )
-    group.add_argument("--microns-per-pixel", type=float, metavar="UM", help="the images' scale")
+    if scale:
+        group.add_argument("--microns-per-pixel", type=float, metavar="UM", help="the images' scale")
     return group
 
 

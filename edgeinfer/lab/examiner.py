@@ -47,8 +47,9 @@ class Examiner:
         if self.model.volumes is None:
             return images.images_under(folder)
         found = images.images_under(folder, specimens.VOLUME_SUFFIXES)
-        paired = {specimens.structure_of(path) for path in found} if self.model.volumes.count == 1 else None
-        return [path for path in found if not (specimens.is_structure(path) if paired is None else path in paired)]
+        if self.model.volumes.count == 1:
+            return specimens.without_structures(found)
+        return [path for path in found if not specimens.is_structure(path)]
 
     def pictures(self, path: Path, data: bytes | None = None) -> Iterator[tuple[int | None, np.ndarray]]:
         depth = self.bit_depth or self.model.bit_depth

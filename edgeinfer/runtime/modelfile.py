@@ -30,6 +30,11 @@ def shipped_models() -> list[str]:
     return sorted(path.stem for path in _SHIPPED.glob("*.eim"))
 
 
+def float32_twin_of(path: Path) -> Path:
+    """Where training puts the same network without quantizing, for comparisons."""
+    return path.with_suffix(".float32.eim")
+
+
 def array_bytes(array: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, array, allow_pickle=False)

@@ -86,6 +86,12 @@ def is_structure(path: Path) -> bool:
     return path.stem.lower().endswith(_STRUCTURE)
 
 
+def without_structures(paths: list[Path]) -> list[Path]:
+    """Leaves out each NAME_oct that is read with its NAME_octa."""
+    paired = set(map(structure_of, paths))
+    return [path for path in paths if path not in paired]
+
+
 def read_volumes(path: Path, bit_depth: int | None = None) -> np.ndarray:
     """uint8 (volumes, three axes), from a TIFF stack or .npy and from the structure beside it, if there is one."""
     second = structure_of(path)

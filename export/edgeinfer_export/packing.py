@@ -42,7 +42,12 @@ def add_onnx_stage(file: ModelFile, graph: onnx.ModelProto) -> None:
 
 
 def add_kernel_stage(
-    file: ModelFile, kernel: str, reads: str, writes: str, parameters: dict[str, np.ndarray] | None = None, **options: int
+    file: ModelFile,
+    kernel: str,
+    reads: str,
+    writes: str,
+    parameters: dict[str, np.ndarray] | None = None,
+    **options: int,
 ) -> None:
     stages = file.manifest.setdefault("stages", [])
     members = {name: f"stage{len(stages)}-{name}.npy" for name in parameters or {}}

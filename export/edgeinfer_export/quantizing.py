@@ -54,7 +54,9 @@ class _Feeds(quantization.CalibrationDataReader):
 
 
 def to_int8(
-    graph: onnx.ModelProto, images: Iterable[np.ndarray | Feed], chosen: Callable[[onnx.NodeProto], bool] = lambda node: node.op_type in _WORTH_QUANTIZING
+    graph: onnx.ModelProto,
+    images: Iterable[np.ndarray | Feed],
+    chosen: Callable[[onnx.NodeProto], bool] = lambda node: node.op_type in _WORTH_QUANTIZING,
 ) -> onnx.ModelProto:
     """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight."""
     logging.disable(logging.WARNING)

@@ -42,8 +42,9 @@ class Report:
         figure.savefig(buffer, format="png", dpi=110)
         self._blocks.append({"plot": _embedded(buffer.getvalue(), "png"), "description": description})
 
-    def gallery(self, pictures: Sequence[tuple[bytes, str]]) -> None:
-        self._blocks.append({"gallery": [(_embedded(jpeg, "jpeg"), caption) for jpeg, caption in pictures]})
+    def gallery(self, pictures: Sequence[tuple[bytes, str]], *, large: bool = False) -> None:
+        shown = [(_embedded(jpeg, "jpeg"), caption) for jpeg, caption in pictures]
+        self._blocks.append({"gallery": shown, "large": large})
 
     def extend(self, other: Report) -> None:
         self._blocks += other._blocks

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,10 +23,10 @@ class Row:
     def fault(self, message: str) -> EdgeinferError:
         return EdgeinferError(f"{self.file}, line {self.line}: {message}")
 
-    def path(self) -> Path:
-        found = self.file.parent / self.get("path").replace("\\", "/")
-        if not self.get("path") or not found.exists():
-            raise self.fault(f"there is no {self.get('path') or 'path'}")
+    def path(self, column: str = "path") -> Path:
+        found = self.file.parent / self.get(column).replace("\\", "/")
+        if not self.get(column) or not os.path.exists(found):
+            raise self.fault(f"there is no {self.get(column) or column}")
         return found
 
     def number(self, column: str) -> float | None:

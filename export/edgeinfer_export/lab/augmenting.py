@@ -31,7 +31,9 @@ def restained(images: torch.Tensor, rng: np.random.Generator, strength: float) -
     return light.unflatten(1, images.shape[2:]).permute(0, 3, 1, 2)
 
 
-def warped(images: torch.Tensor, rng: np.random.Generator, *, degrees: float, zoom: float, shift: float) -> torch.Tensor:
+def warped(
+    images: torch.Tensor, rng: np.random.Generator, *, degrees: float, zoom: float, shift: float
+) -> torch.Tensor:
     """Turned, scaled, moved by a share of the width, and mirrored half the time."""
     count = len(images)
     angle = np.radians(rng.uniform(-degrees, degrees, count))

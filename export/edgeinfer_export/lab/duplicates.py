@@ -23,4 +23,6 @@ def copies(fingerprints: np.ndarray) -> list[tuple[int, int]]:
         return []
     coarse = fingerprints[detailed].reshape(-1, 3, 4, 4, 4, 4).mean((3, 5)).reshape(len(detailed), -1)
     near = detailed[cKDTree(coarse).query_pairs(_NEAR, np.inf, output_type="ndarray")].tolist()
-    return sorted((a, b) for a, b in near if np.abs(fingerprints[a] - fingerprints[b]).mean() < min(_SAME, spread[a] / 8))
+    return sorted(
+        (a, b) for a, b in near if np.abs(fingerprints[a] - fingerprints[b]).mean() < min(_SAME, spread[a] / 8)
+    )

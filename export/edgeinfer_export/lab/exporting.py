@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import nn
 
 from edgeinfer import __version__
 from edgeinfer.runtime.inputs import ImageInput
-from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.modelfile import ModelFile, float32_twin_of
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.fitting import Job
 from edgeinfer_export.lab.samples import TRAIN
@@ -30,6 +31,10 @@ class Twins:
     def describe(self, **manifest: Any) -> None:
         for file in (self.int8, self.float32):
             file.manifest |= manifest
+
+    def save(self, path: Path) -> None:
+        self.float32.save(float32_twin_of(path))
+        self.int8.save(path)
 
 
 def empty_twins(job: Job, method: str, labels: list[str], spec: ImageInput, bit_depth: int | None) -> Twins:

@@ -57,14 +57,18 @@ class Watched:
     def point(self) -> list[float]:
         shown = self.train[:: -(-len(self.train) // _TRAIN_SHOWN)]
         scores = [measures.probabilities(self.logits(part)) for part in (shown, self.val)]
-        found = [measures.overall(self.truth[part], score) for part, score in zip((shown, self.val), scores, strict=True)]
+        found = [
+            measures.overall(self.truth[part], score) for part, score in zip((shown, self.val), scores, strict=True)
+        ]
         val_loss = -np.log(scores[1][np.arange(len(self.val)), self.truth[self.val]] + 1e-9).mean()
         return [*(part[name] or 0 for name in ("accuracy", "auc") for part in found), float(val_loss)]
 
 
 @torch.no_grad()
 def in_batches(network: Callable[[np.ndarray], torch.Tensor], chosen: np.ndarray, batch: int = 32) -> np.ndarray:
-    return np.concatenate([network(chosen[at : at + batch]).float().cpu().numpy() for at in range(0, len(chosen), batch)])
+    return np.concatenate(
+        [network(chosen[at : at + batch]).float().cpu().numpy() for at in range(0, len(chosen), batch)]
+    )
 
 
 def fit_epochs(

@@ -26,7 +26,13 @@ class Block(nn.Module):
 
     def layers(self, shortcut: torch.Tensor) -> Layers:
         x = shortcut
-        for name, layer in (("conv1", self.conv1), ("bn1", self.bn1), ("relu1", F.relu), ("conv2", self.conv2), ("bn2", self.bn2)):
+        for name, layer in (
+            ("conv1", self.conv1),
+            ("bn1", self.bn1),
+            ("relu1", F.relu),
+            ("conv2", self.conv2),
+            ("bn2", self.bn2),
+        ):
             yield name, (x := layer(x))
         for index, layer in enumerate(self.downsample):
             yield f"downsample.{index}", (shortcut := layer(shortcut))

@@ -64,7 +64,9 @@ def split_named(folder: str) -> str:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and path.name[0] != "." and path.name != "__MACOSX")
+    return sorted(
+        path for path in folder.iterdir() if path.is_dir() and path.name[0] != "." and path.name != "__MACOSX"
+    )
 
 
 def read_samples(data: Path, conditions: list[str] | None = None) -> list[Sample]:

@@ -37,9 +37,20 @@ def held_out(truth: np.ndarray, groups: np.ndarray, one_in: int, seed: int) -> n
     return max(parts, key=lambda part: len(set(truth[part])) + len(set(truth[~part])))
 
 
-def completed(stated: list[str], truth: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+def stated(listed: list[tuple[str, str]]) -> list[str]:
+    """From each image's group and split. An image with no split follows its group."""
+    of_group: dict[str, str] = {}
+    for group, split in listed:
+        if split and group and of_group.setdefault(group, split) != split:
+            raise EdgeinferError(
+                f"the group {group} is in both {of_group[group]} and {split}: keep each patient or slide in one part"
+            )
+    return [split or of_group.get(group, "") for group, split in listed]
+
+
+def completed(given: list[str], truth: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
     """The stated splits, with a missing part drawn from training: 70:10:20 if none is stated."""
-    split = np.array([name or TRAIN for name in stated], "U5")
+    split = np.array([name or TRAIN for name in given], "U5")
     for part, one_in in ((TEST, 5), (VAL, 8)):
         if part not in split and TRAIN in split:
             rest = np.flatnonzero(split == TRAIN)

@@ -83,7 +83,7 @@ def teacher_for(data: Dataset, job: Job, epochs: int) -> nn.Module:
 
 def ours(data: Dataset, job: Job, epochs: int, teacher: nn.Module | None) -> tuple[nn.Module, Curves]:
     torch.manual_seed(job.seed)
-    plan = Plan("our recipe", epochs, _BATCH, settings=f"distilled: {teacher is not None}")
+    plan = Plan("our recipe" + " without a teacher" * (teacher is None), epochs, _BATCH)
     return _fitted(Network(), data, job, plan, 5e-3, teacher)
 
 

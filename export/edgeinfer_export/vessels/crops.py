@@ -7,8 +7,13 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 import torch
+from torch.nn import functional as F
 
-from edgeinfer_export.vessels.losses import IGNORED
+from edgeinfer_export import hosts
+from edgeinfer_export.vessels.masks import IGNORED
+from edgeinfer_export.vessels.networks import STEP
+
+_OF_PHOTOGRAPHS, _OF_VOLUMES = (4, 176), (2, 64)  # crops in a batch, and their side
 
 
 def warp(planes: np.ndarray, matrix: np.ndarray, size: tuple[int, int], *, labels: bool = False) -> np.ndarray:
@@ -29,12 +34,15 @@ def as_batch(pictures: Sequence[np.ndarray]) -> torch.Tensor:
     return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) / 255
 
 
-def crops(
-    pictures: Sequence[np.ndarray], labels: Sequence[np.ndarray], rng: np.random.Generator, side: int, zoom: float
+def batch(
+    pictures: Sequence[np.ndarray], labels: Sequence[np.ndarray], rng: np.random.Generator, zoom: float
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """One crop of each picture, at any angle, scaled by up to e^zoom either way, and mirrored half the time."""
+    """Crops at any angle, scaled by up to e^zoom either way, and mirrored half the time."""
+    count, side = _OF_PHOTOGRAPHS if pictures[0].shape[2] == 3 else _OF_VOLUMES
+    side = min(side, -(-max(pictures[0].shape[:2]) // STEP) * STEP)
     cut, marks = [], []
-    for picture, label in zip(pictures, labels, strict=True):
+    for at in hosts.own_share(rng.integers(len(pictures), size=count)):
+        picture, label = pictures[at], labels[at]
         size = np.array(picture.shape[1::-1])
         edge = np.minimum(side, size) * 0.4
         matrix = about(
@@ -55,3 +63,10 @@ def relit(images: torch.Tensor, rng: np.random.Generator, strength: float) -> to
 
     balance = factor(3, strength / 2) if images.shape[1] == 3 else 1
     return (images ** factor(1, strength) * (factor(1, strength) * balance)).clamp_(max=1)
+
+
+def degraded(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """Softer or sharper, and a little noisy."""
+    softness = torch.from_numpy(rng.uniform(-0.5, 1, (len(images), 1, 1, 1))).to(images)
+    soft = torch.lerp(images, F.avg_pool2d(images, 3, 1, 1, count_include_pad=False), softness)
+    return soft + rng.uniform(0, 0.01) * torch.randn_like(images)

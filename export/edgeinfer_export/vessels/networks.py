@@ -48,6 +48,21 @@ class UNet(nn.Module):
         return self.classify(x)
 
 
+class Contrast(nn.Module):
+    """Each pixel against its surroundings, which removes the exposure and the uneven light of a fundus camera."""
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        coarse = _blurred(_blurred(F.avg_pool2d(image, 2), 11), 11)
+        light = F.interpolate(coarse, scale_factor=2.0)
+        return ((image - light) / (light + 0.08)).clamp(-0.5, 0.5)
+
+
+def _blurred(x: torch.Tensor, size: int) -> torch.Tensor:
+    for window, padding in (((size, 1), (size // 2, 0)), ((1, size), (0, size // 2))):
+        x = F.avg_pool2d(x, window, 1, padding, count_include_pad=False)
+    return x
+
+
 class _Projecting(nn.Module):
     """A residual 3-D block that shortens the depth and keeps the height and width."""
 
@@ -81,4 +96,4 @@ class VolumeNetwork(nn.Module):
 
 
 def network_for(channels: int, classes: int) -> nn.Module:
-    return VolumeNetwork(channels, classes) if channels >= DEPTH else UNet(channels, classes)
+    return VolumeNetwork(channels, classes) if channels >= DEPTH else nn.Sequential(Contrast(), UNet(channels, classes))

@@ -1,0 +1,70 @@
+"""The paper's comparisons: folds against baselines, and the layers left out one by one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from edgeinfer_export.capsnet import recipe
+from edgeinfer_export.capsnet.network import FRONT_ENDS, Design
+from edgeinfer_export.lab import splits
+from edgeinfer_export.lab.dataset import Dataset
+from edgeinfer_export.lab.fitting import Job
+
+PLAIN, MEAN_COLOUR = "plain CapsNet", "mean colour"
+
+
+def plain(design: Design) -> Design:
+    return Design(FRONT_ENDS["image"], design.filters[-1:], design.capsule_types, plain=True)
+
+
+def ablations(design: Design) -> dict[str, Design]:
+    """Of the paper's own network, whatever front end the run has chosen."""
+    whole, filters = ("acsf", "lbp", "acsf"), design.filters
+    kept = {
+        "every layer": (whole, filters),
+        "no ACSF 1": (whole[1:], filters),
+        "no ACSF 2": (whole[:2], filters),
+        "no ACSF": (("lbp",), filters),
+        "no ACSF 1 or convolution 1": (whole[1:], filters[1:]),
+        "no ACSF or LBP": ((), filters),
+        "no convolution 2 or 3": (whole, filters[:1]),
+        "no LBP, ACSF 2 or convolution 1": (whole[:1], filters[1:]),
+    }
+    return {title: replace(design, streams=(stream,), filters=left) for title, (stream, left) in kept.items()}
+
+
+def by_mean_colour(data: Dataset, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+    colours = data.pixels.mean((1, 2))
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=2000))
+    model.fit(colours[train], data.truth[train])
+    return model.predict_proba(colours[held]) @ np.eye(len(data.labels))[model.classes_]
+
+
+@dataclass(frozen=True)
+class Study:
+    data: Dataset
+    job: Job
+    epochs: int
+    by_the_paper: bool
+
+    def scores(self, title: str, design: Design, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+        network, _ = recipe.trained(
+            design, self.data, train, self.job, title, self.epochs, by_the_paper=self.by_the_paper
+        )
+        return recipe.lengths_of(network, self.data, held)
+
+    def accuracy_by_fold(self, designs: dict[str, Design], count: int) -> dict[str, list[float]]:
+        found: dict[str, list[float]] = {title: [] for title in (*designs, MEAN_COLOUR)}
+        for number, out in enumerate(splits.folds(self.data.truth, self.data.groups, count, self.job.seed), 1):
+            train, held = np.flatnonzero(~out), np.flatnonzero(out)
+            scores = [
+                self.scores(f"{title}, fold {number} of {count}", one, train, held) for title, one in designs.items()
+            ]
+            for values, one in zip(found.values(), [*scores, by_mean_colour(self.data, train, held)], strict=True):
+                values.append(float((one.argmax(1) == self.data.truth[held]).mean()))
+        return found

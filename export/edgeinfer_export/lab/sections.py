@@ -1,0 +1,143 @@
+"""A classifier's part of a report, for training runs and for `eval`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from edgeinfer_export.evaluation import metrics
+from edgeinfer_export.evaluation.metrics import Estimate
+from edgeinfer_export.lab import measures
+from edgeinfer_export.lab.judging import Judged
+from edgeinfer_export.report import Report
+
+RESEARCH = "For research, not diagnosis."
+_OF_CLASS = ("precision", "recall", "specificity", "accuracy", "F1", "AUC")
+_OVERALL = ("accuracy", "balanced accuracy", "precision", "F1", "AUC")
+_SHOWN = 8
+
+
+def add_estimates(report: Report, estimates: Mapping[str, Mapping[str, Estimate]]) -> None:
+    report.table(["model", *_OVERALL], [[title, *found.values()] for title, found in estimates.items()])
+
+
+def add_scores(report: Report, judged: Judged, estimates: Mapping[str, Mapping[str, Estimate]]) -> None:
+    truth, scores, labels = judged.truth, judged.first, judged.labels
+    report.note(
+        f"{len(truth)} images. Brackets hold 95% intervals from 1,000 draws of whole patients or slides, or of images "
+        "where no group is given. Precision, F1 and AUC are means over the classes."
+    )
+    add_estimates(report, estimates)
+    wrong = scores.argmax(1) != truth
+    report.note(
+        f"{judged.review.sum()} images ({judged.review.mean():.1%}) are flagged for review. "
+        f"They hold {(wrong & judged.review).sum()} of the {wrong.sum()} mistakes."
+    )
+    rows = [
+        [label, (truth == index).sum(), *map(Estimate, measures.of_class(truth, scores, index).values())]
+        for index, label in enumerate(labels)
+    ]
+    report.table(["class", "images", *_OF_CLASS], rows)
+    figure = Figure((10, 7.4), layout="constrained")
+    (matrix, roc), (spread, precision) = figure.subplots(2, 2)
+    _confusion(matrix, judged)
+    _curves(roc, precision, judged)
+    _histogram(spread, judged)
+    report.plot(figure, "The confusion matrix, ROC curves, a histogram of scores, and precision against recall")
+    if len(labels) == 2:
+        _add_sweep(report, truth, scores[:, 1], labels[1])
+    _add_examples(report, judged)
+
+
+def _confusion(axes: Axes, judged: Judged) -> None:
+    counts = measures.confusion(judged.truth, judged.first)
+    axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
+    for (row, column), count in np.ndenumerate(counts):
+        axes.text(column, row, count, ha="center", va="center", color="w" if count > counts.max() / 2 else "k")
+    axes.set_xticks(range(len(counts)), judged.labels, rotation=20, ha="right")
+    axes.set_yticks(range(len(counts)), judged.labels)
+    axes.set(title="Confusion", xlabel="predicted", ylabel="true")
+
+
+def _curves(roc: Axes, precision: Axes, judged: Judged) -> None:
+    for index, label in list(enumerate(judged.labels))[len(judged.labels) == 2 :]:
+        real = judged.truth == index
+        if real.any() and not real.all():
+            false, true = metrics.roc(real, judged.first[:, index])
+            hits, false_alarms = true[1:] * real.sum(), false[1:] * (~real).sum()
+            roc.plot(false, true, label=f" {label}")
+            precision.plot(true[1:], hits / (hits + false_alarms))
+    roc.set(title="ROC", xlabel="1 - specificity", ylabel="recall")
+    precision.set(title="Precision and recall", xlabel="recall", ylabel="precision", ylim=(0, 1.03))
+    if roc.lines:
+        roc.legend(loc="lower right")
+
+
+def _histogram(axes: Axes, judged: Judged) -> None:
+    if len(judged.labels) == 2:
+        values, side, names, title = judged.first[:, 1], judged.truth == 1, judged.labels, judged.labels[1]
+    else:
+        values, side = judged.first.max(1), judged.first.argmax(1) != judged.truth
+        names, title = ("right", "wrong"), "the predicted class"
+    axes.hist([values[~side], values[side]], np.linspace(0, 1, 21).tolist(), label=[f" {name}" for name in names])
+    axes.set(title="Scores", xlabel=f"score of {title}", ylabel="images")
+    axes.legend()
+
+
+def _add_sweep(report: Report, truth: np.ndarray, scores: np.ndarray, label: str) -> None:
+    report.note(f"What other thresholds on the score of {label} would give:")
+    rows = []
+    for threshold in np.arange(1, 10) / 10:
+        found = measures.of_class(truth, np.eye(2)[(scores > threshold).astype(int)], 1)
+        rows.append([threshold, *map(Estimate, list(found.values())[:-1])])
+    report.table(["threshold", *_OF_CLASS[:-1]], rows)
+
+
+def _add_examples(report: Report, judged: Judged) -> None:
+    truth, predicted = judged.truth, judged.first.argmax(1)
+    surest = np.argsort(-judged.first.max(1), kind="stable")
+    each = max(1, _SHOWN // len(judged.labels))
+    for title, kind in (("Surest right answers", predicted == truth), ("Worst mistakes", predicted != truth)):
+        report.heading(title)
+        shown = [at for label in np.unique(truth) for at in surest[(kind & (truth == label))[surest]][:each]]
+        pictures = [
+            (
+                judged.thumbnails[at],
+                f"{judged.samples[at].path.name}: {judged.samples[at].label}, called "
+                f"{judged.labels[predicted[at]]} at {judged.first[at].max():.2f}",
+            )
+            for at in shown
+        ]
+        if pictures:
+            report.gallery(pictures)
+        else:
+            report.note("None.")
+
+
+def add_learning_curves(report: Report, curves: Mapping[str, np.ndarray]) -> None:
+    report.heading("Learning curves")
+    figure = Figure((10, 3), layout="constrained")
+    for axes, name in zip(figure.subplots(1, 3), ("loss", "accuracy", "auc"), strict=True):
+        axes.plot(curves["epoch"], curves.get(f"train {name}", curves["loss"]), ".-", label="train")
+        axes.plot(curves["epoch"], curves[f"val {name}"], ".-", label="val")
+        axes.set(title=name.replace("auc", "AUC"), xlabel="epoch")
+        axes.legend()
+    report.plot(figure, "Loss, accuracy and AUC by epoch")
+    report.note("The training loss is the recipe's own, on augmented images. The val loss is plain cross-entropy.")
+
+
+def add_folds(report: Report, by_fold: Mapping[str, list[float]], baseline: str, measure: str) -> None:
+    report.heading("Cross-validation")
+    report.note(
+        f"The {measure} of float32 models, with all the images dealt into folds by group. Brackets hold Student's 95% "
+        f'interval, and p is from the paired t-test against "{baseline}".'
+    )
+    rows = []
+    for title, values in by_fold.items():
+        p = measures.paired_p(values, by_fold[baseline])
+        each = " ".join(f"{value:.3f}" for value in values)
+        rows.append([title, measures.across_folds(values), "-" if p is None else f"{p:.2g}", each])
+    report.table(["model", "mean", "p", "each fold"], rows)

@@ -1,0 +1,60 @@
+"""From two classes of patches to a model that can also scan a field."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+
+from edgeinfer.runtime.scale import Scale
+from edgeinfer_export.evaluation import metrics
+from edgeinfer_export.lab import measures, sections
+from edgeinfer_export.lab.dataset import Dataset
+from edgeinfer_export.lab.exporting import Scaled, add_network, calibration_images, empty_twins
+from edgeinfer_export.lab.finishing import Outcome
+from edgeinfer_export.lab.fitting import Job
+from edgeinfer_export.lab.samples import TEST, VAL
+from edgeinfer_export.pcam import recipes
+from edgeinfer_export.pcam.network import INPUT, SIDE, parameter_count
+from edgeinfer_export.report import Report
+
+STRIDE = 32
+
+
+def run(
+    data: Dataset,
+    job: Job,
+    *,
+    by_the_paper: bool,
+    epochs: int,
+    teacher_epochs: int,
+    ablation: bool,
+    microns_per_pixel: float | None,
+) -> Outcome:
+    others = {}
+    if by_the_paper:
+        network, curves = recipes.by_the_paper(data, job, epochs)
+        recipe = f"the paper's recipe, for {len(curves['epoch'])} of at most {epochs} epochs"
+        if ablation:
+            others["without dropout"] = recipes.by_the_paper(data, job, epochs, dropout=False)[0]
+    else:
+        teacher = recipes.teacher_for(data, job, teacher_epochs) if teacher_epochs else None
+        network, curves = recipes.ours(data, job, epochs, teacher)
+        recipe = f"our recipe, for {epochs} epochs" + (", with a ResNet-18 teacher" if teacher else "")
+        if ablation and teacher:
+            others = {"the teacher": teacher, "without a teacher": recipes.ours(data, job, epochs, None)[0]}
+
+    val, test = data.part(VAL), data.part(TEST)
+    logits = recipes.logits_of(network, data)(val)
+    twins = empty_twins(job, "pcam", data.labels, INPUT, data.bit_depth)
+    add_network(twins, Scaled(network, measures.sharpness(logits, data.truth[val])), calibration_images(data, INPUT))
+    lines = [f"val, float32: AUC {metrics.Estimate(metrics.auc(data.truth[val] == 1, logits[:, 0]))}"]
+    if data.patch_side:
+        factor = SIDE / data.patch_side
+        scale = Scale(microns_per_pixel and microns_per_pixel / factor, factor)
+        twins.describe(tiles={"stride": STRIDE}, scale=asdict(scale))
+    else:
+        lines.append("The images are not squares of one size, so the model judges whole images and does not tile.")
+    details = Report("")
+    sections.add_learning_curves(details, curves)
+    baselines = {title: measures.probabilities(recipes.logits_of(other, data)(test)) for title, other in others.items()}
+    summary = f"A CNN of {parameter_count(network):,} parameters, trained by {recipe}."
+    return Outcome(twins, summary, details, baselines, lines)
