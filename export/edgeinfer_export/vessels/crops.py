@@ -14,9 +14,10 @@ from edgeinfer_export.vessels.masks import IGNORED
 from edgeinfer_export.vessels.networks import STEP
 
 _OF_PHOTOGRAPHS, _OF_VOLUMES = (4, 176), (2, 64)  # crops in a batch, and their side
+_ZOOM, _LIGHT = 0.3, 0.3  # as natural logarithms
 
 
-def warp(planes: np.ndarray, matrix: np.ndarray, size: tuple[int, int], *, labels: bool = False) -> np.ndarray:
+def warp(planes: np.ndarray, matrix: np.ndarray, size: tuple[int, ...], *, labels: bool = False) -> np.ndarray:
     """(H, W) or (H, W, C) through a 3x3 matrix onto `size` = (height, width). What lies outside is 0, or ignored."""
     how, outside = (cv2.INTER_NEAREST, IGNORED) if labels else (cv2.INTER_LINEAR, 0)
     moved = cv2.warpPerspective(planes, matrix, size[::-1], flags=how, borderValue=(outside,) * 4)
@@ -35,9 +36,9 @@ def as_batch(pictures: Sequence[np.ndarray]) -> torch.Tensor:
 
 
 def batch(
-    pictures: Sequence[np.ndarray], labels: Sequence[np.ndarray], rng: np.random.Generator, zoom: float
+    pictures: Sequence[np.ndarray], labels: Sequence[np.ndarray], rng: np.random.Generator
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Crops at any angle, scaled by up to e^zoom either way, and mirrored half the time."""
+    """Crops at any angle, larger or smaller, and mirrored half the time."""
     count, side = _OF_PHOTOGRAPHS if pictures[0].shape[2] == 3 else _OF_VOLUMES
     side = min(side, -(-max(pictures[0].shape[:2]) // STEP) * STEP)
     cut, marks = [], []
@@ -46,7 +47,7 @@ def batch(
         size = np.array(picture.shape[1::-1])
         edge = np.minimum(side, size) * 0.4
         matrix = about(
-            rng.uniform(edge, size - edge), rng.uniform(0, 360), np.exp(rng.uniform(-zoom, zoom)), [side / 2] * 2
+            rng.uniform(edge, size - edge), rng.uniform(0, 360), np.exp(rng.uniform(-_ZOOM, _ZOOM)), [side / 2] * 2
         )
         if rng.random() < 0.5:
             matrix = np.array([[-1, 0, side - 1], [0, 1, 0], [0, 0, 1]]) @ matrix
@@ -55,7 +56,11 @@ def batch(
     return as_batch(cut), torch.from_numpy(np.stack(marks))
 
 
-def relit(images: torch.Tensor, rng: np.random.Generator, strength: float) -> torch.Tensor:
+def varied(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    return _degraded(_relit(images, rng, _LIGHT), rng)
+
+
+def _relit(images: torch.Tensor, rng: np.random.Generator, strength: float) -> torch.Tensor:
     """Another exposure, gamma and colour balance."""
 
     def factor(channels: int, spread: float) -> torch.Tensor:
@@ -65,7 +70,7 @@ def relit(images: torch.Tensor, rng: np.random.Generator, strength: float) -> to
     return (images ** factor(1, strength) * (factor(1, strength) * balance)).clamp_(max=1)
 
 
-def degraded(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+def _degraded(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """Softer or sharper, and a little noisy."""
     softness = torch.from_numpy(rng.uniform(-0.5, 1, (len(images), 1, 1, 1))).to(images)
     soft = torch.lerp(images, F.avg_pool2d(images, 3, 1, 1, count_include_pad=False), softness)

@@ -27,7 +27,7 @@ from edgeinfer_export.vessels.networks import network_for
 from edgeinfer_export.vessels.segmenter import Segmenter
 
 _LARGEST_DEFAULT_SIDE = 768
-_RATE, _ZOOM, _LIGHT = 4e-3, 0.3, 0.3
+_RATE = 4e-3
 
 
 def trained(
@@ -40,10 +40,8 @@ def trained(
     losses = run.carried["losses"] = torch.zeros(steps)
 
     def loss_at(_step: int, rng: np.random.Generator) -> torch.Tensor:
-        images, marks = crops.batch(pictures, labels, rng, _ZOOM)
-        return dice_and_entropy(
-            network(crops.degraded(crops.relit(images.to(device), rng, _LIGHT), rng)), marks.to(device)
-        )
+        images, marks = crops.batch(pictures, labels, rng)
+        return dice_and_entropy(network(crops.varied(images.to(device), rng)), marks.to(device))
 
     optimizer = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=0.05, fused=True)
     fit(network, optimizer, loss_at, run, losses.__setitem__)

@@ -45,7 +45,7 @@ def configure_pcam(parser: argparse.ArgumentParser) -> None:
     _add_shared(parser, scale=True)
     parser.add_argument("--positive", metavar="LABEL", help="the class to find (the one that is not normal or benign)")
     parser.add_argument("--epochs", type=common.at_least(1), metavar="N", help="(150; the paper's at most 100)")
-    add_count(parser, "--teacher-epochs", 20, "for a ResNet-18 to distil from, or 0", 0)
+    add_count(parser, "--teacher-epochs", 0, "to train a ResNet-18 to distil from", 0)
     parser.add_argument(
         "--ablation", action="store_true", help="also train without the teacher or, by the paper, without dropout"
     )
