@@ -18,6 +18,7 @@ lint: $(VENV)/dev-ready
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 test-arm:
 	PYTHON=$(PYTHON) scripts/arm-test.sh
@@ -38,8 +39,8 @@ $(VENV)/dev-ready: pyproject.toml | $(VENV)/bin/python
 
 # Other programs that the tests run, each in an environment of its own. The two OctoPrints have nothing heavy,
 # like a 32-bit OctoPi, and one has NumPy 1 and paho-mqtt 1.
-.rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' numpy pillow 'paho-mqtt>=2'
-.rigs/octoprint2/ready: PACKAGES = 'octoprint>=2.0.0rc7,<3' 'numpy<2' pillow 'paho-mqtt<2'
+.rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' numpy pillow apprise 'paho-mqtt>=2'
+.rigs/octoprint2/ready: PACKAGES = 'octoprint>=2.0.0rc7,<3' 'numpy<2' pillow apprise==1.8.0 'paho-mqtt<2'
 .rigs/moonraker/ready: PACKAGES = moonraker==0.11.0
 .rigs/oldest/ready: PACKAGES = 'numpy==1.24.*' pillow==9.4.0 onnxruntime==1.18.0 numba==0.60.0 pytest
 .rigs/%/ready:

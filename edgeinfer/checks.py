@@ -11,6 +11,7 @@ import platform
 import struct
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -123,3 +124,13 @@ def broker(address: Broker) -> str:
             else f"{address} does not answer in MQTT: check the port, and mqtt:// against mqtts://"
         )
     return f"connected to {address}"
+
+
+def notifications(urls: Sequence[str]) -> str | None:
+    from edgeinfer import notify
+
+    notice = notify.Notice("edgeinfer: a test", "Notifications work.", "info", lambda: None)
+    for number, service in enumerate(notify.services(urls), 1):
+        if not notify.deliver(service, notice):
+            raise EdgeinferError(f"service {number} cannot be reached, or refuses the message: check its URL")
+    return "a test was sent" if urls else None

@@ -27,6 +27,13 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
         raise EdgeinferError(f"cannot write {target}: {one_line(error)}") from error
 
 
+def remove_drafts(folder: Path) -> None:
+    """Those that a kill left behind. Only the folder's one writer may call this."""
+    for draft in folder.glob(f".{'?' * 32}.part"):
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
 def unused_path(wanted: Path) -> Path:
     """`wanted`, or the same with a number, so that nothing is overwritten."""
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))

@@ -11,9 +11,9 @@ from urllib.parse import unquote, urljoin, urlsplit
 import requests
 import urllib3
 
+from edgeinfer.deadlines import TIMEOUT_SECONDS, HurryingAdapter
 from edgeinfer.errors import EdgeinferError
 
-TIMEOUT_SECONDS = 5
 _REDIRECTS = 3
 
 
@@ -55,6 +55,8 @@ class Endpoint:
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         self._login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HurryingAdapter())
         self._session.trust_env = False  # a proxy from the environment is nothing that the user gave us
         self._session.headers.update(headers or {})
         if self._login:

@@ -66,3 +66,15 @@ def mosquitto(tmp_path):
     broker = Mosquitto(tmp_path / "mosquitto")
     yield broker
     broker.stop()
+
+
+@pytest.fixture(scope="session")
+def segmenter(tmp_path_factory):
+    """A model file, trained briefly on drawn vessels, with its data beside it."""
+    from edgeinfer.cli import main
+    from tests.support.specimens import write_masked
+
+    root = tmp_path_factory.mktemp("segmenter")
+    arguments = ["train", "vessels", write_masked(root / "data"), "-o", root / "drawn.eim", "--work", root / "runs"]
+    assert main([*map(str, arguments), "--steps", "120", "--size", "0"]) == 0
+    return root / "drawn.eim"

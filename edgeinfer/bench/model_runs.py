@@ -37,7 +37,7 @@ def measure(name: str, jpegs: Sequence[bytes], plain: PlainWay | None, seconds: 
     plain_stages = _plain_stages(plain, jpegs[0]) if plain else [{}] * len(stages)
     for (stage, run), peers in zip(stages.items(), plain_stages, strict=True):
         times = race({"ours": run, **peers}, seconds)
-        yield Result(f"{name}: {stage}", times.pop("ours"), times)
+        yield Result(f"{model.name}: {stage}", times.pop("ours"), times)
 
 
 def _plain_stages(plain: PlainWay, jpeg: bytes) -> list[dict[str, Callable[[], Any]]]:

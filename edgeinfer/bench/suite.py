@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from edgeinfer.bench import kernel_cases, kernel_runs, model_runs, scene, startup
+import edgeinfer
+from edgeinfer.bench import kernel_cases, kernel_runs, lab_runs, model_runs, scene, startup
 from edgeinfer.bench.peers import PlainWay
 from edgeinfer.bench.timing import Result
+from edgeinfer.printers.profiles import DEFAULT_MODELS
 from edgeinfer.runtime.modelfile import shipped_models
 
 
@@ -17,6 +19,18 @@ def kernel_results(seconds: float) -> Iterator[Result]:
 
 def model_results(seconds: float) -> Iterator[Result]:
     jpegs, plain = [scene.jpeg(seed) for seed in range(2)], PlainWay.if_installed()
-    for name in shipped_models():
+    for name in print_models():
         yield from model_runs.measure(name, jpegs, plain, seconds)
-    yield from startup.measure(shipped_models(), jpegs, with_plain_way=plain is not None)
+    for name in sorted(set(shipped_models()) - set(print_models())):
+        yield from lab_runs.measure(name, seconds)
+    yield from startup.measure(print_models(), jpegs, with_plain_way=plain is not None)
+
+
+def results_of(name: str, seconds: float) -> Iterator[Result]:
+    if edgeinfer.load(name).is_for_prints:
+        return model_runs.measure(name, [scene.jpeg(seed) for seed in range(2)], PlainWay.if_installed(), seconds)
+    return lab_runs.measure(name, seconds)
+
+
+def print_models() -> list[str]:
+    return list(DEFAULT_MODELS.values())

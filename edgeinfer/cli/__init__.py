@@ -15,8 +15,9 @@ from importlib.metadata import entry_points
 
 from edgeinfer import __version__
 from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer.events import printable
 
-_BUILT_IN = ("predict", "watch", "control", "record", "teach", "doctor", "bench")
+_BUILT_IN = ("predict", "watch", "status", "control", "record", "teach", "doctor", "bench")
 
 
 def _parser(wanted: str | None) -> argparse.ArgumentParser:
@@ -57,5 +58,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = f"a library does not load ({one_line(error)[:120]}): run `edgeinfer doctor`"
     except KeyboardInterrupt:
         return 130
-    print(f"edgeinfer: {message}", file=sys.stderr)
+    print(f"edgeinfer: {printable(message)}", file=sys.stderr)
     return 1

@@ -14,6 +14,7 @@ _SECONDS_A_CASE = 0.4
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_json(parser)
+    parser.add_argument("--model", metavar="NAME|FILE", help="time this model alone; a lab's beside its float32 twin")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the speedups, as .png, .svg or .pdf")
 
 
@@ -25,13 +26,15 @@ def run(args: argparse.Namespace) -> int:
             from edgeinfer.bench import plot
         plot.format_of(args.plot)
 
+    everything = itertools.chain(suite.kernel_results(_SECONDS_A_CASE), suite.model_results(_SECONDS_A_CASE))
+    cases = suite.results_of(args.model, 5 * _SECONDS_A_CASE) if args.model else everything
     if not args.json:
         common.tell(
-            "Best times on 720p frames, one thread. A first call compiles a kernel, or loads it from the cache."
+            "Best times, one thread; frames are 720p. A first call compiles a kernel, or loads it from the cache."
         )
         common.tell(table.HEADER)
     results = []
-    for result in itertools.chain(suite.kernel_results(_SECONDS_A_CASE), suite.model_results(_SECONDS_A_CASE)):
+    for result in cases:
         results.append(result)
         if args.json:
             common.print_json(result.as_json() | {"machine": machine.describe()})

@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.events import printable
 from edgeinfer.monitor.settings import WatchSettings
-from edgeinfer.monitor.view import Box
 from edgeinfer.printers.profiles import DEFAULT_MODELS, FILAMENT, PauseProfile
+from edgeinfer.sources.view import Box
 
 if TYPE_CHECKING:
     from edgeinfer.mqtt.broker import Broker
     from edgeinfer.printers.moonraker import Moonraker
     from edgeinfer.printers.octoprint import OctoPrint
 
+DEFAULT_NAME = "printer"
+_NOTIFY_VARIABLE = "EDGEINFER_NOTIFY"
 _DEFAULTS = WatchSettings()
 
 
@@ -28,9 +31,7 @@ def print_json(value: Any) -> None:
 
 
 def tell(message: str, *, error: bool = False) -> None:
-    """A line for people. A file's name may hold anything, so what cannot be printed is escaped."""
-    line = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in message)
-    print(line, file=sys.stderr if error else sys.stdout, flush=True)
+    print(printable(message), file=sys.stderr if error else sys.stdout, flush=True)
 
 
 def at_least(least: int, most: int = 10**9) -> Callable[[str], int]:
@@ -157,8 +158,22 @@ def broker_from(args: argparse.Namespace) -> Broker | None:
     return Broker.parse(args.mqtt, password=os.environ.get(PASSWORD_VARIABLE, ""), ca_file=args.mqtt_ca)
 
 
-def add_identity(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--name", default="printer", help="this watch's name in topics and for `control` (%(default)s)")
+def add_notify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--notify",
+        action="append",
+        default=[],
+        metavar="URL",
+        help=f"an Apprise URL, such as ntfy://HOST/TOPIC; may be repeated, or given in {_NOTIFY_VARIABLE}",
+    )
+
+
+def notify_from(args: argparse.Namespace) -> tuple[str, ...]:
+    return tuple(args.notify or os.environ.get(_NOTIFY_VARIABLE, "").split())
+
+
+def add_identity(parser: argparse.ArgumentParser, name: str | None = DEFAULT_NAME) -> None:
+    parser.add_argument("--name", default=name, help="this watch's name in topics and for `control` (printer, or lab)")
     parser.add_argument(
         "--data", type=Path, metavar="DIR", help="its history and feedback (~/.local/state/edgeinfer/NAME)"
     )

@@ -22,6 +22,6 @@ def run(args: argparse.Namespace) -> int:
         common.tell(f"{args.name}: {args.command} accepted")
     else:
         score = None if state["score"] is None else f"score {state['score']:.2f}"
-        details = [state["state"].replace("_", " "), score, state["reason"], state["muted"] and "muted"]
+        details = [state["state"].replace("_", " "), score, state["reason"], state.get("muted") and "muted"]
         common.tell(f"{args.name}: {', '.join(filter(None, details))}")
     return 0

@@ -1,4 +1,4 @@
-"""Check the back end, the camera, the broker and the printer, and name the fix for what fails."""
+"""Check the back end, the camera, the printer, the broker and notifications, and name the fix for what fails."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", metavar="SOURCE", help="the camera, as for watch (the printer's webcam)")
     common.add_model(parser, None)
     common.add_json(parser)
+    common.add_notify(parser)
     common.add_printer(parser)
     common.add_broker(parser)
 
@@ -38,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
         "printer": (printer, "give --moonraker or --octoprint"),
         "camera": (camera, "give a SOURCE or a printer"),
         "broker": (broker, "give --mqtt"),
+        "notify": (lambda: checks.notifications(common.notify_from(args)), "give --notify, to send a test"),
     }
     failed = False
     for name, (check, how_to_enable) in steps.items():

@@ -25,8 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from edgeinfer.events import result_in_words
     from edgeinfer.lab.examiner import Examiner
-    from edgeinfer.monitor.events import result_in_words
 
     model = edgeinfer.load(args.model)
     if args.explain and not (model.segments or model.tiles or "places" in model.file.manifest["outputs"]):

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError, require_range
 from edgeinfer.files import unused_path, write_atomically
-from edgeinfer.monitor.view import Orientation
 from edgeinfer.printers.base import IDLE, PRINTING, Printer
+from edgeinfer.sources.view import Orientation
 
 if TYPE_CHECKING:
     from edgeinfer.sources.frames import Frame

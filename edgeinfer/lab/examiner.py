@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from edgeinfer.errors import require_range
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.sources import images, specimens
@@ -39,8 +38,6 @@ class Examiner:
     microns_per_pixel: float | None = None
 
     def __post_init__(self) -> None:
-        if self.bit_depth is not None:
-            require_range("the bit depth", self.bit_depth, 8, 16)
         self.model.check_scale(self.microns_per_pixel)
 
     def files_under(self, folder: Path) -> list[Path]:

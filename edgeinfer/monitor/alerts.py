@@ -11,9 +11,9 @@ from datetime import UTC, datetime
 import numpy as np
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.events import Events
 from edgeinfer.monitor import heatmap
 from edgeinfer.monitor.alarm import DEFECT
-from edgeinfer.monitor.events import Events
 from edgeinfer.monitor.history import History, Record
 from edgeinfer.monitor.judge import Judge
 from edgeinfer.monitor.responder import Patience, stop_printer
@@ -24,6 +24,8 @@ from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
 
 _FRAMES_KEPT = 3  # of the evidence, to learn from if the owner gives feedback
+_OWED = "owed"
+_DISK_PATIENCE = 0.25  # seconds that a pause waits for its alert to be on disk
 
 
 class Alerts:
@@ -55,36 +57,64 @@ class Alerts:
             "reason": f"something like a failed print {heatmap.whereabouts(judge.alarm.evidence)} for {held:g} s",
             "action": action if level == DEFECT else "warn",
         }
-        announced = threading.Event()
+        stored, announced = threading.Event(), threading.Event()
         if record["action"] != "warn":  # before anything that could be slow
-            self.stop_printer(record, announced)
+            self.stop_printer(record, stored, announced)
         try:
+            self._owe({"event": level, **record})
+            stored.set()
             marked = encode_jpeg(heatmap.with_places(self._shown(frame), judge.alarm.evidence))
-            self._events.emit(level, marked, **record)
             with self._events.reporting("history"):
                 frames = [as_example(self._shown(kept), level).jpeg for kept in self._evidence]
                 self._history.add(record, marked, frames)
+            self._events.emit(level, marked, **record)
+            self._owe(None)
         finally:
             announced.set()
 
-    def stop_printer(self, record: Record, announced: threading.Event | None = None) -> None:
+    def _owe(self, event: Record | None) -> None:
+        """Written ahead, so that a kill cannot leave a printer paused with nobody told."""
+        with self._events.reporting("history"):
+            self._history.remember(_OWED, event)
+
+    def settle(self) -> None:
+        """Announce what the last process was killed in the middle of announcing, under the same id."""
+        with self._events.reporting("history"):
+            if owed := self._history.recall(_OWED):
+                event = owed.pop("event")
+                if "level" in owed:
+                    self._history.add(owed, None, [])
+                self._events.emit(event, **owed)
+                self._history.remember(_OWED, None)
+
+    def stop_printer(self, record: Record, *stages: threading.Event) -> None:
         if self._printer is None:
             raise EdgeinferError("this watch has no printer")
         if self._stopping is None or not self._stopping.is_alive():
-            self._stopping = threading.Thread(target=self._stop, args=(self._printer, record, announced), daemon=True)
+            self._stopping = threading.Thread(target=self._stop, args=(self._printer, record, *stages), daemon=True)
             self._stopping.start()
 
-    def _stop(self, printer: Printer, record: Record, announced: threading.Event | None) -> None:
+    def _stop(
+        self,
+        printer: Printer,
+        record: Record,
+        stored: threading.Event | None = None,
+        announced: threading.Event | None = None,
+    ) -> None:
+        if stored is not None:
+            stored.wait(_DISK_PATIENCE)
         failure = stop_printer(printer, record["action"], self.patience)
         if announced is not None:
             announced.wait()
         record["outcome"] = "pause_failed" if failure else {"pause": "paused", "cancel": "cancelled"}[record["action"]]
         if record["outcome"] == "paused":
             self._paused_at, self._reminders = time.monotonic(), 0
+        outcome = {"id": record["id"], "name": self._name} | ({"reason": failure} if failure else {})
+        self._owe({"event": record["outcome"], **outcome})
         with self._events.reporting("history"):
             self._history.amend(record)
-        why: Record = {"reason": failure} if failure else {}
-        self._events.emit(record["outcome"], id=record["id"], name=self._name, **why)
+        self._events.emit(record["outcome"], None, **outcome)
+        self._owe(None)
 
     def wait(self) -> None:
         if self._stopping is not None:

@@ -57,10 +57,18 @@ def claim(folder: Path) -> socket.socket:
     return listener
 
 
+def release(listener: socket.socket) -> None:
+    with contextlib.suppress(OSError), listener:
+        listener.shutdown(socket.SHUT_RDWR)
+
+
 def serve(listener: socket.socket, run: Callable[[str], dict[str, Any]]) -> None:
     def answer_each() -> None:
         while True:
-            connection, _ = listener.accept()
+            try:
+                connection, _ = listener.accept()
+            except OSError:  # released
+                return
             connection.settimeout(5)
             with contextlib.suppress(OSError), connection, connection.makefile("rb") as lines:
                 try:

@@ -3,70 +3,40 @@
 from __future__ import annotations
 
 import json
-import sqlite3
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.store import Store
 
 VERSION = 1
 MAX_ALERTS = 200  # and as many again that have the owner's feedback
 MAX_UNSENT = 10_000
-_SCHEMA = f"""
-BEGIN;
+_SCHEMA = """
 CREATE TABLE alerts (id TEXT PRIMARY KEY, record TEXT NOT NULL, picture BLOB, feedback TEXT, feedback_order INTEGER);
 CREATE TABLE frames (alert TEXT NOT NULL REFERENCES alerts ON DELETE CASCADE, jpeg BLOB NOT NULL);
 CREATE TABLE memory (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE unsent (id INTEGER PRIMARY KEY AUTOINCREMENT, payload TEXT NOT NULL);
-PRAGMA user_version = {VERSION};
-COMMIT;
 """
 
 Record = dict[str, Any]
 
 
-class History:
+class History(Store):
     def __init__(self, path: Path | None = None) -> None:
-        """Without a path, nothing outlives the process."""
-        self._name = path or "the history"
-        self._lock = threading.Lock()
-        with self._failing_clearly():
-            self._database = sqlite3.connect(path or ":memory:", check_same_thread=False)
-            version = self._database.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
-                raise EdgeinferError(f"{path} has format version {version}: upgrade edgeinfer to open it")
-            if version == 0:
-                self._database.executescript(_SCHEMA)
-            self._database.execute("PRAGMA foreign_keys = ON")
+        super().__init__(path, VERSION, _SCHEMA, MAX_UNSENT)
 
-    @contextmanager
-    def _failing_clearly(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise EdgeinferError(f"cannot use {self._name}: {one_line(error)}") from error
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._failing_clearly(), self._database:
-            yield self._database
-
-    def _execute(self, statement: str, *values: object) -> list[Any]:
-        with self._transaction() as database:
-            return database.execute(statement, values).fetchall()
-
-    def add(self, record: Record, picture: bytes, frames: Sequence[bytes]) -> None:
-        """A warning that becomes a defect keeps its id, and replaces itself."""
+    def add(self, record: Record, picture: bytes | None, frames: Sequence[bytes]) -> None:
+        """A warning that becomes a defect keeps its id, and replaces itself. Without a picture, the old one stays."""
         with self._transaction() as database:
             database.execute(
                 "INSERT INTO alerts (id, record, picture) VALUES (?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET record = excluded.record, picture = excluded.picture",
+                "ON CONFLICT (id) DO UPDATE "
+                "SET record = excluded.record, picture = coalesce(excluded.picture, picture)",
                 (record["id"], json.dumps(record), picture),
             )
-            database.execute("DELETE FROM frames WHERE alert = ?", (record["id"],))
+            if picture is not None:
+                database.execute("DELETE FROM frames WHERE alert = ?", (record["id"],))
             database.executemany("INSERT INTO frames VALUES (?, ?)", [(record["id"], frame) for frame in frames])
             for kept in ("feedback IS NULL", "feedback IS NOT NULL"):
                 newest = f"SELECT id FROM alerts WHERE {kept} ORDER BY rowid DESC LIMIT {MAX_ALERTS}"
@@ -82,7 +52,7 @@ class History:
 
     def picture(self, alert: str) -> bytes:
         for (picture,) in self._execute("SELECT picture FROM alerts WHERE id = ?", alert):
-            return bytes(picture)
+            return bytes(picture or b"")
         raise EdgeinferError("there is no such alert")
 
     def give_feedback(self, alert: str, feedback: str | None) -> None:
@@ -108,15 +78,3 @@ class History:
         return next(
             (json.loads(value) for (value,) in self._execute("SELECT value FROM memory WHERE name = ?", name)), None
         )
-
-    def queue(self, payload: str) -> int:
-        with self._transaction() as database:
-            number = database.execute("INSERT INTO unsent (payload) VALUES (?)", (payload,)).lastrowid or 0
-            database.execute("DELETE FROM unsent WHERE id <= ?", (number - MAX_UNSENT,))
-            return number
-
-    def unsent(self) -> list[tuple[int, str]]:
-        return self._execute("SELECT id, payload FROM unsent ORDER BY id")
-
-    def sent(self, number: int) -> None:
-        self._execute("DELETE FROM unsent WHERE id = ?", number)

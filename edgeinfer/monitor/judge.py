@@ -11,11 +11,11 @@ from edgeinfer.errors import EdgeinferError
 from edgeinfer.monitor.alarm import Alarm
 from edgeinfer.monitor.picture import why_unusable
 from edgeinfer.monitor.settings import WatchSettings
-from edgeinfer.monitor.view import Box, Orientation
-from edgeinfer.runtime.model import DEFECT, OK, Model
+from edgeinfer.runtime.model import DEFECT, Model
 from edgeinfer.runtime.places import logit_of
 from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.view import Box, Orientation
 
 FROZEN = "the picture is frozen"
 _FROZEN_AFTER_SECONDS, _FROZEN_AFTER_REPEATS = 30.0, 2
@@ -31,6 +31,8 @@ class Verdict:
 
 class Judge:
     def __init__(self, model: Model, settings: WatchSettings | None = None) -> None:
+        if not model.is_for_prints:
+            raise EdgeinferError(f"{model.name} cannot watch a print: that takes a model of ok and defect")
         self.model, self.settings = model, settings or WatchSettings()
         self.orientation = Orientation()
         self.cautious = False
@@ -59,12 +61,10 @@ class Judge:
         prediction = self._previous.prediction
         if prediction is None:
             self.alarm.interrupt()
-        elif set(prediction.scores) == {OK, DEFECT}:
-            places = (
-                np.full((1, 1), logit_of(prediction.scores[DEFECT])) if prediction.places is None else prediction.places
-            )
-            return Verdict(None, prediction, self.alarm.update(seconds, places))
-        return self._previous
+            return self._previous
+        whole = np.full((1, 1), logit_of(prediction.scores[DEFECT]))
+        places = whole if prediction.places is None else prediction.places
+        return Verdict(None, prediction, self.alarm.update(seconds, places))
 
     def look(self, frame: Frame) -> Verdict:
         """Judge a frame for show, leaving the alarm as it is."""

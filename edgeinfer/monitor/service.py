@@ -1,20 +1,26 @@
-"""A watch with all that goes with it, put together the same way for the command line and the plugin."""
+"""A print watch with all that goes with it, put together the same way for the command line, a farm and the plugin."""
 
 from __future__ import annotations
 
+import threading
 from pathlib import Path
 
+import numpy as np
+
+from edgeinfer.events import Events
+from edgeinfer.files import remove_drafts
+from edgeinfer.monitor import heatmap
 from edgeinfer.monitor.commands import Commands
-from edgeinfer.monitor.events import Events
 from edgeinfer.monitor.feedback import Feedback
 from edgeinfer.monitor.history import History
 from edgeinfer.monitor.judge import Judge
 from edgeinfer.monitor.settings import WatchSettings
 from edgeinfer.monitor.watch import Watch
-from edgeinfer.mqtt.broker import Broker
-from edgeinfer.mqtt.publisher import Publisher
-from edgeinfer.printers.base import Printer
+from edgeinfer.outlets import Connected, Outlets
+from edgeinfer.printers.base import PRINTING, Printer
 from edgeinfer.runtime.model import Model
+from edgeinfer.sources.images import encode_jpeg
+from edgeinfer.sources.opening import replay
 
 
 class Service:
@@ -26,22 +32,39 @@ class Service:
         events: Events,
         folder: Path | None,
         printer: Printer | None,
+        outlets: Outlets | None = None,
     ) -> None:
         history = History()
         with events.reporting("history file"):  # a damaged one is left alone, and the print is still watched
             history = History(folder and folder / "history.sqlite")
-        self.watch = Watch(name, Judge(model, settings), events, history, printer)
-        self.feedback = Feedback(self.watch, folder)
-        self.commands = Commands(self.watch, self.feedback)
-        self.publisher: Publisher | None = None
+        if folder is not None:
+            remove_drafts(folder)
+        watch = self.watch = Watch(name, Judge(model, settings), events, history, printer)
+        self.feedback = Feedback(watch, folder)
+        self.commands = Commands(watch, self.feedback)
+        self.outlets = Connected(outlets or Outlets(), name, events, history, self._view, self.commands.run)
+        if self.outlets.publisher is not None:
+            events.emit("state", **watch.state())
+        watch.alerts.settle()
 
-    def publish(self, broker: Broker, *, home_assistant: bool, remote_commands: bool) -> None:
-        watch, on_command = self.watch, self.commands.run if remote_commands else None
-        self.publisher = Publisher(
-            broker, watch.name, watch.events, watch.history, home_assistant=home_assistant, on_command=on_command
-        )
-        watch.events.emit("state", **watch.state())
+    def _view(self) -> bytes | None:
+        if (latest := self.watch.latest) is None:
+            return None
+        rgb = self.watch.judge.orientation.apply(latest[0].rgb(heatmap.showing_size))
+        return encode_jpeg(np.ascontiguousarray(rgb), heatmap.LONGEST_SIDE)
+
+    def replay(self, path: Path, stop: threading.Event) -> list[float | None]:
+        """Returns each frame's score."""
+        watch, scores = self.watch, []
+        self.outlets.wait_for_broker()
+        for index, seconds, frame in replay(path, watch.judge.settings.frame_seconds, watch.judge.settings.interval):
+            watch.follow_printer()
+            if stop.is_set() or watch.status is None or watch.status.state != PRINTING:
+                break
+            watch.see(index, seconds, frame)
+            watch.alerts.wait()
+            scores.append(watch.state()["score"])
+        return scores
 
     def close(self) -> int:
-        """Returns how many alerts have not reached the broker."""
-        return self.publisher.close() if self.publisher else 0
+        return self.outlets.close()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from edgeinfer.errors import EdgeinferError, require_choice, require_range
-from edgeinfer.monitor.view import Box
+from edgeinfer.sources.view import Box
 
 ACTIONS = ("warn", "pause", "cancel")
 MAX_BOXES = 64

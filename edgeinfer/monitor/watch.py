@@ -8,10 +8,11 @@ from collections import deque
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.events import Events
 from edgeinfer.monitor.alerts import Alerts
-from edgeinfer.monitor.events import Events
 from edgeinfer.monitor.history import History
 from edgeinfer.monitor.judge import FROZEN, Judge, Verdict
+from edgeinfer.monitor.pace import Pace
 from edgeinfer.printers.base import BUSY, IDLE, PAUSED, PAUSING, PRINTING, Printer, PrinterStatus
 from edgeinfer.runtime.model import DEFECT
 from edgeinfer.sources.frames import Camera, Frame
@@ -29,6 +30,7 @@ class Watch:
         self.name, self.judge, self.events, self.history, self.printer = name, judge, events, history, printer
         self.alerts = Alerts(name, judge, events, history, printer)
         self.lock = threading.RLock()  # commands arrive on other threads
+        self.pace = Pace()
         self.muted = False
         self.status: PrinterStatus | None = None if printer else PrinterStatus(PRINTING)
         self.latest: tuple[Frame, Verdict] | None = None
@@ -55,7 +57,10 @@ class Watch:
                     continue
                 if now >= next_frame:
                     self._step(camera, self._print_seconds + now - last)
-                    last, next_frame = now, now + max(self.judge.settings.interval, 0.5 * bool(self._cannot_see))
+                    last, next_frame = (
+                        now,
+                        now + max(self.pace.interval(self.judge.settings.interval), 0.5 * bool(self._cannot_see)),
+                    )
                 stop.wait(min(_PRINTER_POLL_SECONDS, next_frame - time.monotonic()))
         finally:
             camera.close()
@@ -76,7 +81,11 @@ class Watch:
             self._frames, self._print_seconds = index + 1, seconds
             if self.status and self.status.heating and seconds < _LONGEST_HEAT_UP:
                 self.judge.alarm.restart_grace()
-            verdict = self.judge.judge(frame, seconds) if isinstance(frame, Frame) else self.judge.blind(str(frame))
+            if isinstance(frame, Frame):
+                with self.pace.turn():
+                    verdict = self.judge.judge(frame, seconds)
+            else:
+                verdict = self.judge.blind(str(frame))
             self._report(index, seconds, verdict)
             if isinstance(frame, Frame):
                 self.latest = frame, verdict
@@ -100,7 +109,7 @@ class Watch:
             self.events.emit("frame", **place, score=None, cannot_see=verdict.cannot_see)
             return
         self.events.problem("camera", None)
-        self._score = round(prediction.scores.get(DEFECT, prediction.scores[prediction.label]), 4)
+        self._score = round(prediction.scores[DEFECT], 4)
         self.events.emit("frame", **place, score=self._score, label=prediction.label)
         if self.chart and seconds - self.chart[-1][0] < _CHART_STEP:
             self.chart[-1][1] = max(self.chart[-1][1], self._score)

@@ -24,7 +24,7 @@ def device_id(name: str) -> str:
     return f"edgeinfer_{plain}" + ("" if plain == name else f"_{hashlib.sha256(name.encode()).hexdigest()[:6]}")
 
 
-def discovery(name: str, prefix: str, commands: bool) -> tuple[str, dict[str, Any]]:
+def discovery(name: str, prefix: str, commands: bool, lab: bool = False) -> tuple[str, dict[str, Any]]:
     identity, state = device_id(name), f"{prefix}/state"
     components: dict[str, dict[str, Any]] = {
         "state": {
@@ -56,6 +56,15 @@ def discovery(name: str, prefix: str, commands: bool) -> tuple[str, dict[str, An
             "content_type": "image/jpeg",
         },
     }
+    if lab:
+        del components["problem"]
+        components["picture"]["name"] = "Last result"
+        components["label"] = {
+            "platform": "sensor",
+            "name": "Label",
+            "state_topic": state,
+            "value_template": "{{ value_json.label }}",
+        }
     for command, label in _BUTTONS.items() if commands else ():
         components[command] = {
             "platform": "button",
@@ -64,7 +73,7 @@ def discovery(name: str, prefix: str, commands: bool) -> tuple[str, dict[str, An
             "payload_press": command,
         }
     components = {key: component | {"unique_id": f"{identity}_{key}"} for key, component in components.items()}
-    for command in () if commands else _BUTTONS:
+    for command in () if commands or lab else _BUTTONS:
         components[command] = {"platform": "button"}  # a bare platform removes a button that was announced before
     return f"homeassistant/device/{identity}/config", {
         "device": {"identifiers": [identity], "name": name, "model": "edgeinfer", "sw_version": __version__},

@@ -1,26 +1,30 @@
 """Publishes a watch's events. See docs/mqtt.md for the topics.
 
-All work happens on one thread of our own. So nothing here can delay the watch, and paho's callbacks only queue a
-job: an exception in one of them would kill paho's network thread while it still claims to be connected.
+The network is touched on one thread of our own. So the broker cannot delay the watch, and paho's callbacks only queue
+a job: an exception in one of them would kill paho's network thread while it still claims to be connected.
 """
 
 from __future__ import annotations
 
 import json
 import queue
+import socket
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError, one_line
-from edgeinfer.monitor.events import Event, Events
-from edgeinfer.monitor.history import History
+from edgeinfer.events import Event, Events
 from edgeinfer.mqtt.broker import Broker, check_name, refusal
+from edgeinfer.mqtt.claims import Claimant
+from edgeinfer.mqtt.commands import MAX_COMMAND_BYTES, RemoteCommands
 from edgeinfer.mqtt.discovery import BIRTH_TOPIC, discovery
+from edgeinfer.store import Store
 
-MAX_COMMAND_BYTES = 1024
 _ALERTS = ("defect", "paused", "cancelled", "pause_failed", "reminder")
 _KEEPALIVE_SECONDS = 30
+_IN_FLIGHT = 20  # the rest waits on disk
 
 
 class Publisher:
@@ -29,35 +33,41 @@ class Publisher:
         broker: Broker,
         name: str,
         events: Events,
-        history: History,
+        store: Store,
         *,
+        host: str = "",
         home_assistant: bool = False,
+        lab: bool = False,
         on_command: Callable[[str], object] | None = None,
     ) -> None:
         """Remote commands are off without `on_command`."""
-        self._broker, self._events, self._history, self._on_command = broker, events, history, on_command
-        self._prefix = f"edgeinfer/{check_name(name)}"
+        self._broker, self._events, self._store = broker, events, store
+        self._prefix = prefix = f"edgeinfer/{check_name(name)}"
+        self._claimant = Claimant(prefix, host or socket.gethostname(), store.place)
         self._retained: dict[str, str | bytes] = {}
         if home_assistant:
-            topic, config = discovery(name, self._prefix, on_command is not None)
+            topic, config = discovery(name, prefix, on_command is not None, lab)
             self._retained[topic] = json.dumps(config)
-        self._connected = False
-        self._tried, self._delivered = threading.Event(), threading.Event()
-        self._unacknowledged: dict[int, int | None] = {}  # paho's message id, and the alert's number in the history
+        self._connected = self._leaving = False
+        self._tried, self._progress = threading.Event(), threading.Event()
+        self._unacknowledged: dict[int, int | None] = {}  # paho's message id, and the message's number in the store
+        self._taken = 0
         self._jobs: queue.SimpleQueue[tuple[Any, ...] | None] = queue.SimpleQueue()
 
         client = self._client = broker.client()
-        client.will_set(f"{self._prefix}/availability", "offline", 1, True)
+        self._commands = on_command and RemoteCommands(on_command, events)
+        client.will_set(f"{prefix}/availability", "offline", 1, True)
         client.reconnect_delay_set(1, 10)
         client.on_connect = lambda _client, _data, _flags, code, *_: self._later(self._greet, refusal(code))
         client.on_connect_fail = lambda *_: self._later(self._lose, "cannot be reached" + " over TLS" * broker.tls)
         client.on_disconnect = lambda *_: self._later(self._lose, "has dropped the connection")
         client.on_publish = lambda _client, _data, message_id, *_: self._later(self._acknowledge, message_id)
-        client.on_message = lambda _client, _data, message: self._later(self._receive, message)
-        self._later(self._resend)
+        client.on_message = lambda _client, _data, message: self._later(
+            self._receive, message.topic, message.payload[: MAX_COMMAND_BYTES + 1], bool(message.retain)
+        )
         self._worker = threading.Thread(target=self._work, name="mqtt", daemon=True)
         self._worker.start()
-        events.listeners.append(self._listen)
+        events.listeners.insert(0, self._listen)  # so that an alert is on disk before anyone else hears of it
         client.connect_async(broker.host, broker.port, _KEEPALIVE_SECONDS)
         client.loop_start()
 
@@ -66,27 +76,52 @@ class Publisher:
         self._tried.wait(seconds)
 
     def close(self, seconds: float = 3.0) -> int:
-        """Say goodbye, and return how many alerts the broker has not yet taken."""
+        """Say goodbye, and return how many messages the broker has not yet taken."""
         self._events.listeners.remove(self._listen)
-        caught_up = threading.Event()
-        self._later(self._say_goodbye, caught_up)
-        caught_up.wait(seconds)
-        self._delivered.wait(seconds)
+        self._finish(self._pump, self._owed, seconds)
+        self._finish(self._say_goodbye, lambda: self._connected and self._unacknowledged, seconds)
         self._jobs.put(None)
         self._worker.join(seconds)
         self._client.disconnect()
-        return sum(number is not None for number in self._unacknowledged.values())
+        return self._owed()
+
+    def _finish(self, job: Callable[[], None], left: Callable[[], object], seconds: float) -> None:
+        """Waits for as long as the broker keeps taking messages."""
+        done = threading.Event()
+        self._later(job)
+        self._later(done.set)
+        done.wait(seconds)
+        while left() and self._progress.wait(seconds):
+            self._progress.clear()
+
+    def _owed(self) -> int:
+        try:
+            stored = self._store.count_unsent(self._taken)
+        except EdgeinferError:
+            stored = 0
+        return stored + sum(number is not None for number in list(self._unacknowledged.values()))
 
     def _listen(self, event: Event, picture: bytes | None) -> None:
+        if event["event"] in _ALERTS:
+            try:
+                self._store.queue("alert", json.dumps(event))
+            except EdgeinferError as error:  # a full disk: paho keeps it in memory
+                self._later(self._send, "alert", json.dumps(event), 0)
+                self._events.problem("history", str(error))
         self._later(self._publish, event, picture)
 
     def _later(self, *job: Any) -> None:
         self._jobs.put(job)
 
     def _work(self) -> None:
-        while (job := self._jobs.get()) is not None:
+        while True:
+            wait = self._claimant.due - time.monotonic() if self._connected and not self._leaving else None
             try:
+                if (job := (self._claim,) if wait is not None and wait <= 0 else self._jobs.get(timeout=wait)) is None:
+                    return
                 job[0](*job[1:])
+            except queue.Empty:
+                pass
             except Exception as error:
                 self._events.problem("broker", f"cannot publish: {one_line(error)}")
 
@@ -99,28 +134,28 @@ class Publisher:
             )
         elif event["event"] == "frame" and self._connected:
             self._client.publish(f"{self._prefix}/result", json.dumps(event))
-        elif event["event"] in _ALERTS:
-            payload, number = json.dumps(event), 0
-            with self._events.reporting("history"):
-                number = self._history.queue(payload)
-            self._send(f"{self._prefix}/alert", payload, number)
+        elif event["event"] in (*_ALERTS, "result"):
+            self._pump()
 
-    def _resend(self) -> None:
-        self._delivered.set()
-        for number, payload in self._history.unsent():
-            self._send(f"{self._prefix}/alert", payload, number)
+    def _pump(self) -> None:
+        if self._connected and (room := _IN_FLIGHT - len(self._unacknowledged)) > 0:
+            for number, topic, payload in self._store.unsent(self._taken, room):
+                self._send(topic, payload, number)
+                self._taken = number
 
     def _send(self, topic: str, payload: str, number: int | None) -> None:
-        """paho keeps a QoS 1 message until it is acknowledged; the history keeps an alert across our own restart."""
-        self._delivered.clear()
-        self._unacknowledged[self._client.publish(topic, payload, 1, retain=number is None).mid] = number
+        """paho keeps a QoS 1 message until it is acknowledged; the store keeps it across our own restart."""
+        sent = self._client.publish(f"{self._prefix}/{topic}", payload, 1, retain=number is None)
+        self._unacknowledged[sent.mid] = number
 
     def _acknowledge(self, message_id: int) -> None:
-        if number := self._unacknowledged.pop(message_id, None):
-            with self._events.reporting("history"):
-                self._history.sent(number)
-        if not self._unacknowledged:
-            self._delivered.set()
+        if message_id in self._unacknowledged:
+            if number := self._unacknowledged[message_id]:
+                with self._events.reporting("history"):
+                    self._store.sent(number)
+            del self._unacknowledged[message_id]
+            self._pump()
+            self._progress.set()
 
     def _retain(self, topic: str, payload: str | bytes) -> None:
         self._retained[topic] = payload
@@ -132,10 +167,20 @@ class Publisher:
         self._connected = refused is None
         self._events.problem("broker", refused and f"{self._broker} {refused}")
         if self._connected:
-            self._client.subscribe([(BIRTH_TOPIC, 0), *([(f"{self._prefix}/command", 1)] if self._on_command else [])])
+            ours = ["availability", "hosts/+", "roll-call", *["command"] * bool(self._commands)]
+            self._client.subscribe([(BIRTH_TOPIC, 0), *((f"{self._prefix}/{topic}", 1) for topic in ours)])
             self._retained[f"{self._prefix}/availability"] = "online"
+            self._claim()
             self._repeat_retained()
+            self._pump()
         self._tried.set()
+
+    def _claim(self) -> None:
+        for topic, payload in self._claimant.messages(time.monotonic()):
+            self._client.publish(topic, payload, retain=True)
+        rivals = " and ".join(self._claimant.rivals)
+        clash = f"{rivals} also publishes to {self._prefix}: give each watch its own name"
+        self._events.problem("name", clash if rivals else None)
 
     def _repeat_retained(self) -> None:
         for topic, payload in self._retained.items():
@@ -145,34 +190,25 @@ class Publisher:
         self._connected = False
         self._tried.set()
         if "broker" not in self._events.problems:
-            self._events.problem("broker", f"{self._broker} {how}; alerts wait for it")
+            self._events.problem("broker", f"{self._broker} {how}; alerts and results wait for it")
 
-    def _say_goodbye(self, done: threading.Event) -> None:
+    def _say_goodbye(self) -> None:
+        self._leaving = True
         if self._connected:  # the last will is not sent on a clean disconnect
-            self._send(f"{self._prefix}/availability", "offline", None)
-        done.set()
+            self._client.publish(self._claimant.topic, "", retain=True)
+            self._send("availability", "offline", None)
 
-    def _receive(self, message: Any) -> None:
-        if message.retain or not message.payload:  # a retained command is an old one
+    def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
+        kind = topic.removeprefix(f"{self._prefix}/")
+        if kind.startswith("hosts/"):
+            self._claimant.hear(topic, payload, retained, time.monotonic())
+        elif retained or self._leaving:  # a retained command is an old one
             return
-        if message.topic == BIRTH_TOPIC:
-            if message.payload == b"online":
-                self._repeat_retained()
-        elif self._on_command is not None:
-            threading.Thread(target=self._obey, args=(self._on_command, message.payload), daemon=True).start()
-
-    def _obey(self, run: Callable[[str], object], payload: bytes) -> None:
-        with self._events.reporting("command"):
-            run(parse_command(payload))
-
-
-def parse_command(payload: bytes) -> str:
-    """A bare word, or JSON with a "command"."""
-    if len(payload) > MAX_COMMAND_BYTES:
-        raise EdgeinferError(f"a command is longer than the limit of {MAX_COMMAND_BYTES} bytes")
-    text = payload.decode(errors="replace").strip()
-    try:
-        text = json.loads(text)["command"] if text.startswith("{") else text.strip('"')
-        return text.strip().lower().replace("-", "_").replace(" ", "_")
-    except (ValueError, KeyError, AttributeError, RecursionError) as error:
-        raise EdgeinferError('a command must be a word, or JSON such as {"command": "mute"}') from error
+        elif kind == "roll-call":
+            self._claimant.hurry()
+        # The will of a connection that died, ours before a power cut or a rival's, can arrive while we are here.
+        elif (kind, payload) in ((BIRTH_TOPIC, b"online"), ("availability", b"offline")):
+            self._claimant.hurry()
+            self._repeat_retained()
+        elif kind == "command" and payload and self._commands:
+            self._commands.receive(payload)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from edgeinfer.monitor.view import Orientation
+from edgeinfer.sources.view import Orientation
 
 IDLE, PRINTING, PAUSING, PAUSED, BUSY = "idle", "printing", "pausing", "paused", "busy"
 _NEAR_TARGET = 5.0  # degrees

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 
 from edgeinfer.backend import accelerated_by
@@ -22,6 +25,8 @@ class Model:
     def __init__(self, file: ModelFile, *, threads: int = 1, backend: str | None = None) -> None:
         self.file = file
         self.backend = backend or ("onnxruntime" if accelerated_by("onnxruntime") else "numpy")
+        self.turn: Callable[[], AbstractContextManager[object]] = nullcontext
+        """Held round each run of the network, where watches share the processor."""
         manifest = file.manifest
         try:
             self.name = str(manifest["name"])
@@ -107,8 +112,9 @@ class Model:
         """The model's outputs by role: places, features, logits, probabilities or pixel_logits."""
         tensors = dict(inputs)
         try:
-            for reads, writes, stage in self._stages:
-                tensors.update(zip(writes, stage([tensors[name] for name in reads]), strict=True))
+            with self.turn():
+                for reads, writes, stage in self._stages:
+                    tensors.update(zip(writes, stage([tensors[name] for name in reads]), strict=True))
         except Exception as error:
             raise EdgeinferError(f"{self.file.origin} cannot run: {one_line(error)}") from error
         return {role: tensors[name] for role, name in self._roles.items()}

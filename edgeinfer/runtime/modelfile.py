@@ -19,6 +19,8 @@ from edgeinfer.files import write_atomically
 FORMAT = "edgeinfer-model"
 VERSION = 1
 MAX_UNPACKED_BYTES = 512 * 2**20
+MAX_INDEX_BYTES = 2**20  # of the archive's list of members: room for 10,000
+MAX_MANIFEST_BYTES = 4 * 2**20
 _MANIFEST = "manifest.json"
 _SHIPPED = Path(__file__).parent.parent / "models"
 
@@ -41,6 +43,31 @@ def array_bytes(array: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
+class _Indexed(io.FileIO):
+    """zipfile takes in its whole list of members with one read, before we could count them."""
+
+    most: int | None = MAX_INDEX_BYTES
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if self.most and (size or 0) > self.most:
+            raise ValueError(f"its list of members is larger than the limit of {MAX_INDEX_BYTES >> 20} MB")
+        return super().read(size)
+
+
+def _unpacked(path: Path, origin: str) -> dict[str, bytes]:
+    with _Indexed(path) as file, zipfile.ZipFile(file) as archive:
+        file.most, entries = None, archive.infolist()
+        if sum(max(entry.file_size, entry.compress_size) for entry in entries) > MAX_UNPACKED_BYTES:
+            raise EdgeinferError(f"{origin} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MB")
+        if archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
+            raise EdgeinferError(f"{origin} has a manifest larger than the limit of {MAX_MANIFEST_BYTES >> 20} MB")
+        if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
+            raise ValueError(
+                "it is not compressed by deflate"
+            )  # the others unpack without bound, whatever size is stated
+        return {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
+
+
 @dataclass
 class ModelFile:
     manifest: dict[str, Any]
@@ -54,10 +81,7 @@ class ModelFile:
         if not os.path.isfile(path):
             raise EdgeinferError(f"no model {origin!r}: give a model file or one of {', '.join(shipped_models())}")
         try:
-            with zipfile.ZipFile(path) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise EdgeinferError(f"{origin} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MB")
-                members = {entry.filename: archive.open(entry).read(entry.file_size) for entry in archive.infolist()}
+            members = _unpacked(path, origin)
             manifest = json.loads(members.pop(_MANIFEST))
             if manifest["format"] != FORMAT:
                 raise ValueError("another format")

@@ -28,7 +28,7 @@ def _quantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int = 
     limits = np.iinfo(zero.dtype)
     steps = np.rint(x / _per_axis(scale, x, axis))
     steps += _per_axis(zero, x, axis)
-    return np.clip(steps, limits.min, limits.max, out=steps).astype(zero.dtype)
+    return np.clip(steps, limits.min, limits.max, out=steps if steps.ndim else None).astype(zero.dtype)
 
 
 def _dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1) -> Array:

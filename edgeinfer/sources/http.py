@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Iterator
+
 import requests
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.sources import stream
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.mjpeg import one_picture, split_jpegs
 from edgeinfer.sources.stream import Frames, Stream
@@ -33,7 +37,19 @@ class HttpCamera:
 
     def _frames(self, response: requests.Response | None) -> Frames:
         with response or self._open() as opened:
-            yield from map(Frame, split_jpegs(self._endpoint.chunks(opened)))
+            last_frame = time.monotonic()
+
+            def chunks() -> Iterator[bytes]:
+                for chunk in self._endpoint.chunks(opened):
+                    if (
+                        time.monotonic() - last_frame > stream.STALL_SECONDS
+                    ):  # or a drip would hold this thread for ever
+                        raise EdgeinferError(f"{self._endpoint.shown} sent no frame for {stream.STALL_SECONDS:g} s")
+                    yield chunk
+
+            for jpeg in split_jpegs(chunks()):
+                last_frame = time.monotonic()
+                yield Frame(jpeg)
 
     def _open(self) -> requests.Response:
         response = self._endpoint.open()

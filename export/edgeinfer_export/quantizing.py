@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import logging
 import tempfile
 import warnings
@@ -59,6 +60,8 @@ def to_int8(
     chosen: Callable[[onnx.NodeProto], bool] = lambda node: node.op_type in _WORTH_QUANTIZING,
 ) -> onnx.ModelProto:
     """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight."""
+    # What comes before the first convolution prepares the picture, and needs every level of it.
+    nodes = list(itertools.dropwhile(lambda node: node.op_type != "Conv", graph.graph.node))
     logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -68,7 +71,7 @@ def to_int8(
                 source,
                 target,
                 _Feeds(images),
-                nodes_to_quantize=[node.name for node in graph.graph.node if chosen(node)],
+                nodes_to_quantize=[node.name for node in nodes if chosen(node)],
                 per_channel=True,
                 reduce_range=True,
                 activation_type=quantization.QuantType.QUInt8,

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 import edgeinfer
+from edgeinfer.events import Event, Events
 from edgeinfer.monitor import heatmap
-from edgeinfer.monitor.events import Event, Events
 from edgeinfer.monitor.service import Service
-from edgeinfer.monitor.view import Orientation
+from edgeinfer.outlets import Outlets
 from edgeinfer.printers.base import PRINTING, Printer, PrinterStatus
 from edgeinfer.printers.moonraker import Moonraker
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
+from edgeinfer.sources.view import Orientation
 from octoprint_defect.link import Link
 from octoprint_defect.options import Options
 
@@ -54,15 +55,11 @@ class Detector:
         printer: Printer = Moonraker(*options.moonraker, options.profile) if options.moonraker else HostPrinter(link)
         model = edgeinfer.load(options.model)
         model.predict(np.zeros((180, 320, 3), np.uint8))  # compile now, not when the print starts
+        outlets = Outlets(options.broker, options.home_assistant, options.remote_commands, notify=options.notify)
         self._service = Service(
-            options.name, model, options.watch, Events(self._forward), Path(start["folder"]), printer
+            options.name, model, options.watch, Events(self._forward), Path(start["folder"]), printer, outlets
         )
         self._watch = self._service.watch
-        with self._watch.events.reporting("broker"):
-            if options.broker is not None:
-                self._service.publish(
-                    options.broker, home_assistant=options.home_assistant, remote_commands=options.remote_commands
-                )
 
     def run(self) -> None:
         self._link.handlers = {

@@ -6,10 +6,10 @@ from typing import Any
 
 from edgeinfer.errors import EdgeinferError, require_choice
 from edgeinfer.monitor.settings import ACTIONS, WatchSettings
-from edgeinfer.monitor.view import Box
 from edgeinfer.mqtt.broker import Broker, check_name
 from edgeinfer.printers.api import JsonApi
 from edgeinfer.printers.profiles import DEFAULT_MODELS, PauseProfile
+from edgeinfer.sources.view import Box
 
 VERSION = 1
 _WATCH_NUMBERS = ("interval", "sensitivity", "grace", "hold", "remind_every", "frame_seconds")
@@ -29,8 +29,9 @@ DEFAULTS: dict[str, Any] = {
     "remote_commands": False,
     "moonraker_url": "",
     "moonraker_key": "",
+    "notify": "",
 }
-SECRETS = ("mqtt_password", "moonraker_key")
+SECRETS = ("mqtt_password", "moonraker_key", "notify")
 FOR_ADMINS = ("model", "mqtt_url", "mqtt_username", "mqtt_ca_file", "moonraker_url")
 APPLIED_LIVE = ("action", *_WATCH_NUMBERS, "ignore", "tested")  # the others restart the child
 
@@ -100,6 +101,10 @@ class Options:
     @property
     def remote_commands(self) -> bool:
         return self._flag("remote_commands")
+
+    @property
+    def notify(self) -> tuple[str, ...]:
+        return tuple(url.rstrip(",") for url in self._text("notify").split())
 
     @property
     def moonraker(self) -> tuple[str, str] | None:

@@ -8,7 +8,7 @@ import octoprint.plugin
 from octoprint.events import Events
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.monitor.events import in_words
+from edgeinfer.events import in_words
 from edgeinfer.printers.gcode import Toolhead
 from octoprint_defect import options, webcam
 from octoprint_defect.options import Options

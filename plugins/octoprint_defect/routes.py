@@ -14,7 +14,7 @@ from octoprint.access.permissions import Permissions
 from octoprint.server.util.csrf import add_csrf_cookie
 
 from edgeinfer.errors import EdgeinferError, require_choice
-from edgeinfer.monitor.view import Box
+from edgeinfer.sources.view import Box
 from octoprint_defect import webcam
 from octoprint_defect.options import Options
 from octoprint_defect.supervisor import Supervisor

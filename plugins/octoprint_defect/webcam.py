@@ -11,8 +11,8 @@ import requests
 from octoprint.webcams import get_snapshot_webcam
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.monitor.view import Orientation
 from edgeinfer.sources.mjpeg import one_picture
+from edgeinfer.sources.view import Orientation
 from edgeinfer.web import why_unreachable
 
 _WHERE = "in OctoPrint's webcam settings"

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from edgeinfer.cli import main
-from edgeinfer.runtime.modelfile import shipped_models
 
 # What a 32-bit Pi lacks. A module that is None in sys.modules cannot be imported.
 WITHOUT_PEERS = """
@@ -38,11 +37,12 @@ def test_json_covers_kernels_stages_and_startup_and_the_plot_is_drawn(tmp_path):
         assert row["peers"][row["peer"]] == row["peer_ms"] == min(row["peers"].values())
         assert row["machine"]["versions"]["numpy"]
     assert {"copy_ms", "compile_ms", "numpy_ms", "difference"} <= rows["acsf 5x5"].keys()
-    for model in shipped_models():
+    for model in ("con4vit", "con4vit-food"):
         for stage in ("decode", "check and resize", "network", "JPEG to verdict"):
             assert rows[f"{model}: {stage}"]["peer"] == "the plain way"
         fast, portable = (rows[f"{model}: first verdict, {way}"] for way in ("warm cache", "NumPy"))
         assert 10 < portable["peak_mb"] < fast["peak_mb"]
+    assert rows["pcam: network"]["peer"] == "float32 ONNX Runtime"
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 from edgeinfer.monitor.judge import FROZEN, Judge
 from edgeinfer.monitor.picture import why_unusable
 from edgeinfer.monitor.settings import WatchSettings
-from edgeinfer.monitor.view import Box, Orientation
 from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.view import Box, Orientation
 
 RNG = np.random.default_rng(0)
 BLINDING = {

@@ -11,8 +11,8 @@ from edgeinfer_export.demo.loopback import wait_for
 
 import edgeinfer
 from edgeinfer import EdgeinferError
+from edgeinfer.events import Events
 from edgeinfer.monitor import history
-from edgeinfer.monitor.events import Events
 from edgeinfer.monitor.responder import Patience
 from edgeinfer.monitor.service import Service
 from edgeinfer.monitor.settings import WatchSettings

@@ -11,11 +11,12 @@ from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.demo.loopback import wait_for
 
 from edgeinfer import EdgeinferError
-from edgeinfer.monitor.events import Events
+from edgeinfer.events import Events
 from edgeinfer.monitor.history import History
 from edgeinfer.mqtt.broker import Broker, check_name
+from edgeinfer.mqtt.commands import parse_command
 from edgeinfer.mqtt.discovery import device_id
-from edgeinfer.mqtt.publisher import Publisher, parse_command
+from edgeinfer.mqtt.publisher import Publisher
 from edgeinfer.sources.images import decode
 from tests.support.footage import write_frames
 from tests.support.process import Watching

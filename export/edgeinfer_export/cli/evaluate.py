@@ -1,8 +1,9 @@
-"""Measure a detector on labelled stills and on whole prints, and write an HTML report."""
+"""Measure a model on labelled images, masks or whole prints, and write an HTML report."""
 
 from __future__ import annotations
 
 import argparse
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -10,8 +11,10 @@ from typing import TYPE_CHECKING, TypeVar
 import edgeinfer
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError, needs_extra
+from edgeinfer_export.cli.train.options import add_where
 
 if TYPE_CHECKING:
+    from edgeinfer.runtime.model import Model
     from edgeinfer_export.datasets import Still, WholePrint
     from edgeinfer_export.evaluation.prints import PrintResult
     from edgeinfer_export.evaluation.stills import SourceResult
@@ -25,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="DATA",
-        help="a folder with ok and defect folders in it, or a CSV manifest",
+        help="a folder for each class (ok and defect), folders of images and masks, or a CSV manifest",
     )
     parser.add_argument("--prints", type=Path, metavar="CSV", help="a list of whole prints (sequences.csv in DATA)")
     parser.add_argument(
@@ -51,19 +54,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
     common.add_json(parser)
     common.add_alarm(parser)
+    add_where(parser)
+    common.add_instrument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.output.suffix.lower() not in (".html", ".htm"):
+        raise EdgeinferError(f"the report is a web page: end {args.output} with .html")
+    model = edgeinfer.load(args.model)
+    if model.is_for_prints:
+        if args.where or args.bit_depth or args.microns_per_pixel:
+            raise EdgeinferError("--where, --bit-depth and --microns-per-pixel are for lab models")
+        return _run_on_prints(args, model)
+    if args.data is None or args.prints or args.healthy or args.failed or args.source:
+        raise EdgeinferError(f"{model.name} is a lab model: give DATA, and no prints")
+    with needs_extra("report"):
+        from edgeinfer_export.evaluation import lab
+
+    examiner = lab.Examiner(model, args.bit_depth, args.microns_per_pixel)
+    figures, lines, report = lab.evaluate(examiner, args.data, args.where, args.split)
+    report.save(args.output)
+    for line in [json.dumps(figures)] if args.json else lines:
+        common.tell(line)
+    common.tell(f"Wrote {args.output}", error=args.json)
+    return 0
+
+
+def _run_on_prints(args: argparse.Namespace, model: Model) -> int:
     from edgeinfer.monitor.alarm import DEFECT, Alarm
     from edgeinfer_export.evaluation.prints import replay_print
     from edgeinfer_export.evaluation.stills import by_source, score_stills
 
     settings, (stills, wholes) = common.settings_from(args), _chosen(args)
-    if args.output.suffix.lower() not in (".html", ".htm"):
-        raise EdgeinferError(f"the report is a web page: end {args.output} with .html")
-    model = edgeinfer.load(args.model)
-    if set(model.labels) != {"ok", "defect"}:
-        raise EdgeinferError(f"{args.model} has the labels {', '.join(model.labels)}, not ok and defect")
     scored, left_out = score_stills(model, stills)
     followed = []
     for whole in wholes:

@@ -11,7 +11,7 @@ from edgeinfer.errors import EdgeinferError
 
 Event = dict[str, Any]
 Listener = Callable[[Event, bytes | None], None]
-"""Takes an event and, for a warning or a defect, its JPEG. It must not block."""
+"""Takes an event and, for a warning, a defect or a result, its JPEG. It must not wait for the network."""
 
 
 class Events:
@@ -45,6 +45,11 @@ class Events:
             self.problem(part, str(error))
         else:
             self.problem(part, None)
+
+
+def printable(text: str) -> str:
+    """A file's name may hold anything, so what cannot be printed is escaped."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 _WORDS = {

@@ -1,0 +1,60 @@
+"""A transport for requests that gives up on a server which drips its headers."""
+
+from __future__ import annotations
+
+import http.client
+import io
+import math
+import time
+from typing import Any
+
+import requests
+import urllib3
+
+TIMEOUT_SECONDS = 5
+
+
+class _Hurried(io.RawIOBase):
+    def __init__(self, raw: Any) -> None:
+        self._raw, self.deadline = raw, math.inf
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+        return self._raw.readinto(buffer)
+
+    def close(self) -> None:
+        self._raw.close()
+        super().close()
+
+
+class _Response(http.client.HTTPResponse):
+    """A socket's timeout starts again with every byte, so headers that drip would otherwise never end."""
+
+    def begin(self) -> None:
+        self._hurried = _Hurried(self.fp.detach())
+        self.fp = io.BufferedReader(self._hurried)  # type: ignore[assignment]
+        self.fp.peek(1)  # the wait for the first byte is the caller's to set
+        self._hurried.deadline = time.monotonic() + TIMEOUT_SECONDS
+        super().begin()
+
+    def read1(self, n: int = -1) -> bytes:
+        self._hurried.deadline = time.monotonic() + TIMEOUT_SECONDS
+        return super().read1(n)
+
+
+class HurryingAdapter(requests.adapters.HTTPAdapter):
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options)
+        self.poolmanager.pool_classes_by_scheme = _POOLS
+
+
+def _hurrying(pool: Any) -> type:
+    connection = type("Connection", (pool.ConnectionCls,), {"response_class": _Response})
+    return type(pool.__name__, (pool,), {"ConnectionCls": connection})
+
+
+_POOLS = {"http": _hurrying(urllib3.HTTPConnectionPool), "https": _hurrying(urllib3.HTTPSConnectionPool)}

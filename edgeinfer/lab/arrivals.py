@@ -1,0 +1,62 @@
+"""Tells when a file that an instrument writes is ready. Only our own clock is used: a share's may be anything."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgeinfer.sources.specimens import structure_of
+
+SETTLE_SECONDS = 1.0
+PATIENCE_SECONDS = 60.0  # for a file that has stopped growing and still cannot be read
+_RETRY_SECONDS = 5.0
+
+
+def stamp_of(path: Path) -> str | None:
+    """Changes when the file does, or the volume that is read with it."""
+    stamps = []
+    for file in filter(None, (path, structure_of(path))):
+        with contextlib.suppress(OSError):
+            found = os.stat(file)
+            stamps.append(f"{found.st_size}:{found.st_mtime_ns}")
+    return " ".join(stamps) or None
+
+
+@dataclass
+class Arrival:
+    path: Path
+    key: str
+    stamp: str
+    since: float
+    next_try: float
+
+    @property
+    def is_unchanged(self) -> bool:
+        return stamp_of(self.path) == self.stamp
+
+    def put_off(self, now: float) -> None:
+        self.next_try = now + _RETRY_SECONDS
+
+
+class Arrivals:
+    def __init__(self, done: dict[str, str], reader: str) -> None:
+        """`reader` is the model's name: another model has every file still to see."""
+        self.done, self._reader = done, reader
+        self.waiting: dict[str, Arrival] = {}
+
+    def ready(self, paths: Iterable[Path], now: float) -> list[Arrival]:
+        before, self.waiting = self.waiting, {}
+        for path in paths:
+            key, stamp = ascii((self._reader, os.path.abspath(path))), stamp_of(path)
+            if stamp is not None and self.done.get(key) != stamp:
+                known = before.get(key)
+                fresh = Arrival(path, key, stamp, now, now + SETTLE_SECONDS)
+                self.waiting[key] = known if known and known.stamp == stamp else fresh
+        return [arrival for arrival in self.waiting.values() if now >= arrival.next_try]
+
+    def finish(self, arrival: Arrival) -> None:
+        self.done[arrival.key] = arrival.stamp
+        del self.waiting[arrival.key]

@@ -1,0 +1,58 @@
+"""What a lab watch has judged, so that a restart neither loses an image nor counts it twice."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from edgeinfer.store import Store
+
+VERSION = 1
+MAX_RESULTS = MAX_UNSENT = 100_000
+_SCHEMA = """
+CREATE TABLE files (name TEXT PRIMARY KEY, stamp TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE results (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL, record TEXT NOT NULL);
+CREATE TABLE unwritten (number INTEGER PRIMARY KEY REFERENCES results);
+"""
+
+Result = dict[str, Any]
+
+
+class Ledger(Store):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, VERSION, _SCHEMA, MAX_UNSENT)
+
+    def stamps(self) -> dict[str, str]:
+        """Of each file that is done with, as it was then."""
+        return dict(self._execute("SELECT name, stamp FROM files"))
+
+    def done_with(self, name: str, stamp: str) -> None:
+        self._execute("INSERT OR REPLACE INTO files VALUES (?, ?)", name, stamp)
+
+    def has(self, identity: str) -> bool:
+        return bool(self._execute("SELECT 1 FROM results WHERE id = ?", identity))
+
+    def add(self, result: Result, *, publish: bool) -> int:
+        """In one step with its places in the queues for the CSV and the broker. Returns its number."""
+        with self._transaction() as database:
+            row = (result["id"], json.dumps(result))
+            number = database.execute("INSERT INTO results (id, record) VALUES (?, ?)", row).lastrowid or 0
+            database.execute("INSERT INTO unwritten VALUES (?)", (number,))
+            if publish:
+                self._queue_in(database, "result", json.dumps({"event": "result", **result}))
+            database.execute(
+                "DELETE FROM results WHERE number <= ? AND number NOT IN unwritten", (number - MAX_RESULTS,)
+            )
+            return number
+
+    def result(self, number: int) -> Result:
+        return next(
+            (json.loads(row[0]) for row in self._execute("SELECT record FROM results WHERE number = ?", number)), {}
+        )
+
+    def next_unwritten(self) -> int | None:
+        return self._execute("SELECT min(number) FROM unwritten")[0][0]
+
+    def written(self, number: int) -> None:
+        self._execute("DELETE FROM unwritten WHERE number = ?", number)

@@ -1,0 +1,112 @@
+"""Turns an image into one result with a stable id, and gets that to the ledger, the CSV and the listeners."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.errors import EdgeinferError, require_range
+from edgeinfer.events import Events
+from edgeinfer.files import remove_drafts, write_atomically
+from edgeinfer.lab.examiner import Examiner
+from edgeinfer.lab.ledger import Ledger, Result
+from edgeinfer.lab.pictures import pictures_of
+from edgeinfer.lab.sheet import Sheet, columns_for
+
+MAX_PICTURES = 500  # results that keep theirs, unless the user has chosen the folder
+
+
+@dataclass(frozen=True)
+class LabSettings:
+    csv: Path | None = None
+    pictures: Path | None = None
+    bit_depth: int | None = None
+    microns_per_pixel: float | None = None
+    once: bool = False
+
+    def __post_init__(self) -> None:
+        if self.bit_depth is not None:
+            require_range("bit_depth", self.bit_depth, 8, 16)
+        if self.microns_per_pixel is not None:
+            require_range("microns_per_pixel", self.microns_per_pixel, 0.001, 10_000)
+
+
+class Recorder:
+    def __init__(self, examiner: Examiner, settings: LabSettings, events: Events, folder: Path, publish: bool) -> None:
+        self.examiner, self._events, self._publish = examiner, events, publish
+        self.ledger = Ledger(folder / "ledger.sqlite")
+        self.pictures, self._pruned = (settings.pictures or folder / "pictures").absolute(), settings.pictures is None
+        if self._pruned:
+            remove_drafts(self.pictures)
+        self.sheet = Sheet(settings.csv or _own_sheet(folder, examiner), columns_for(examiner.model))
+        self.count = self.failures = 0
+        self._last: dict[str, Any] = {"score": None, "label": None, "review": None}
+        self.blind: str | None = None
+
+    def state(self) -> dict[str, Any]:
+        state = "cannot_see" if self.blind else "watching"
+        return {"state": state, **self._last, "reason": self.blind, "results": self.count}
+
+    def examine(self, source: str, content: bytes | np.ndarray, pixels: np.ndarray, page: int | None = None) -> None:
+        identity = self._identity(source, page, content)
+        if self.ledger.has(identity):
+            return
+        try:
+            finding = self.examiner.look(pixels, page)
+        except EdgeinferError as error:
+            self._record(identity, {"source": source, **({"page": page} if page else {}), "error": str(error)})
+            return
+        drawn, jpeg = {}, None
+        for kind, (ending, data) in pictures_of(pixels, finding.prediction, self.examiner.model.labels).items():
+            write_atomically(target := self.pictures / f"{identity}-{ending}", data)
+            drawn[kind], jpeg = str(target), data
+        self._record(identity, {"source": source, **finding.fields(), **drawn}, jpeg)
+
+    def refuse(self, source: str, stamp: str, reason: str) -> None:
+        if not self.ledger.has(identity := self._identity(source, None, stamp.encode())):
+            self._record(identity, {"source": source, "error": reason})
+
+    def _identity(self, source: str, page: int | None, content: bytes | np.ndarray) -> str:
+        """A first page keeps its id when more are added. The letter keeps spreadsheets from reading it as a number."""
+        digest = hashlib.sha256(ascii((self.examiner.model.name, source, page or 1)).encode())
+        digest.update(content if isinstance(content, bytes) else np.ascontiguousarray(content).data)
+        return f"r{digest.hexdigest()[:20]}"
+
+    def _record(self, identity: str, fields: Result, jpeg: bytes | None = None) -> None:
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        result = {"id": identity, "time": time, "model": self.examiner.model.name, **fields}
+        number = self.ledger.add(result, publish=self._publish)
+        self.count, self.failures = self.count + 1, self.failures + ("error" in result)
+        self.write_sheet()
+        self._events.emit("result", jpeg, **result)
+        if "error" not in result:
+            self._last = {
+                "score": result["scores"][result["label"]],
+                "label": result["label"],
+                "review": result["review"],
+            }
+        self._events.emit("state", **self.state())
+        if self._pruned:
+            for path in map(self.ledger.result(number - MAX_PICTURES).get, ("heat_map", "mask", "overlay")):
+                if path and Path(path).parent == self.pictures:
+                    with contextlib.suppress(OSError):
+                        os.unlink(path)
+
+    def write_sheet(self) -> None:
+        """Rows wait in the ledger while the CSV cannot be written, as when a spreadsheet holds it open."""
+        with self._events.reporting("csv"):
+            while (number := self.ledger.next_unwritten()) is not None:
+                self.sheet.append(self.ledger.result(number))
+                self.ledger.written(number)
+
+
+def _own_sheet(folder: Path, examiner: Examiner) -> Path:
+    plain = "".join(character if character.isalnum() else "-" for character in examiner.model.name[:60])
+    return folder / f"results-{plain}.csv"

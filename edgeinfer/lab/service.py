@@ -1,0 +1,137 @@
+"""A lab device's watch: one result for each image in a folder that an instrument writes into, or from a camera."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.events import Events
+from edgeinfer.lab import arrivals
+from edgeinfer.lab.arrivals import Arrival, Arrivals
+from edgeinfer.lab.examiner import Examiner
+from edgeinfer.lab.recorder import LabSettings, Recorder
+from edgeinfer.monitor.pace import Pace
+from edgeinfer.outlets import Connected, Outlets
+from edgeinfer.runtime.model import Model
+from edgeinfer.sources import images, specimens
+from edgeinfer.sources.frames import Camera, Frame
+from edgeinfer.sources.opening import is_recording, open_camera, replay
+from edgeinfer.web import redacted
+
+
+class _Unreadable(EdgeinferError):
+    """The image's fault, not the disk's."""
+
+
+class LabService:
+    def __init__(
+        self, name: str, model: Model, settings: LabSettings, events: Events, folder: Path, outlets: Outlets
+    ) -> None:
+        examiner = Examiner(model, settings.bit_depth, settings.microns_per_pixel)
+        self.events, self.pace, self._once = events, Pace(), settings.once
+        self.recorder = Recorder(examiner, settings, events, folder, outlets.broker is not None)
+        self.outlets = Connected(outlets, name, events, self.recorder.ledger, lambda: None, None)
+        self._started = time.monotonic()
+
+    def command(self, command: str) -> dict[str, Any]:
+        if command != "status":
+            raise EdgeinferError("a lab watch has no printer and no alarm: it answers only to status")
+        return self.recorder.state()
+
+    def run(self, source: str, interval: float, stop: threading.Event) -> None:
+        path = Path(source)
+        camera = None if is_recording(source) else open_camera(source)
+        self.events.emit("state", **self.recorder.state())
+        self.recorder.write_sheet()
+        if camera is not None:
+            with contextlib.closing(camera):
+                self._follow_camera(camera, redacted(source), interval, stop)
+        elif path.is_dir() or path.suffix.lower() in images.SUFFIXES | specimens.VOLUME_SUFFIXES:
+            self._follow_files(path, min(max(interval, 0.05), 60), stop)
+        else:
+            for index, _, frame in itertools.takewhile(lambda _: not stop.is_set(), replay(path, None, interval)):
+                self._examine_frame(f"{path.name}#{index}", frame)
+
+    def close(self) -> int:
+        return self.outlets.close()
+
+    def _follow_files(self, path: Path, interval: float, stop: threading.Event) -> None:
+        recorder, single = self.recorder, not path.is_dir()
+        found, root = Arrivals(recorder.ledger.stamps(), recorder.examiner.model.name), path.parent if single else path
+        once, own = self._once or single, recorder.pictures.resolve()
+        if not single and own == path.resolve():
+            raise EdgeinferError(f"{path} is the folder being watched: keep the pictures somewhere else")
+        while not stop.is_set():
+            self._note_blindness(None if root.is_dir() else f"{root} is gone")
+            listed = [path] if single else recorder.examiner.files_under(path)
+            ours = {folder for folder in {file.parent for file in listed} if folder.resolve() == own and not single}
+            for arrival in found.ready((file for file in listed if file.parent not in ours), time.monotonic()):
+                if stop.is_set():
+                    break
+                with contextlib.nullcontext() if once else self.events.reporting("results"):
+                    if self._examine_file(arrival, arrival.path.relative_to(root).as_posix(), once):
+                        recorder.ledger.done_with(arrival.key, arrival.stamp)
+                        found.finish(arrival)
+            recorder.write_sheet()
+            if once and not found.waiting:
+                return
+            stop.wait(min(interval, arrivals.SETTLE_SECONDS) if found.waiting else interval)
+
+    def _examine_file(self, arrival: Arrival, source: str, once: bool) -> bool:
+        """Whether the file is done with."""
+        try:
+            for page, content, pixels in self._pages(arrival.path):
+                if not arrival.is_unchanged:
+                    return False
+                self.recorder.examine(source, content, pixels, page)
+        except _Unreadable as error:
+            patient = not once and time.monotonic() - arrival.since < arrivals.PATIENCE_SECONDS
+            if patient or not arrival.is_unchanged:
+                arrival.put_off(time.monotonic())
+                return False
+            self.recorder.refuse(source, arrival.stamp, str(error))
+        return True
+
+    def _pages(self, path: Path) -> Iterator[tuple[int | None, bytes | np.ndarray, np.ndarray]]:
+        """With what identifies each: a JPEG's bytes, since decoders differ, and otherwise the pixels."""
+        try:
+            data = images.read_bytes(path)
+            for page, pixels in self.recorder.examiner.pictures(path, data):
+                yield page, data if data[:2] == b"\xff\xd8" else pixels, pixels
+        except EdgeinferError as error:
+            raise _Unreadable(str(error)) from error
+
+    def _follow_camera(self, camera: Camera, shown: str, interval: float, stop: threading.Event) -> None:
+        for index in itertools.count():
+            started = time.monotonic()
+            try:
+                self._examine_frame(shown, camera.newest())
+                self._note_blindness(None)
+            except EdgeinferError as error:
+                if self._once:
+                    raise
+                self._note_blindness(str(error))
+            # As a print watch's frames do, these tell the notifier how long the camera has been out.
+            blind = {"cannot_see": self.recorder.blind} if self.recorder.blind else {}
+            self.events.emit("sight", frame=index, seconds=round(time.monotonic() - self._started, 2), **blind)
+            rest = max(self.pace.interval(interval), 0.5 * bool(blind)) - (time.monotonic() - started)
+            if self._once or stop.wait(rest):
+                return
+
+    def _examine_frame(self, source: str, frame: Frame) -> None:
+        pixels = frame.rgb()
+        self.recorder.examine(source, frame.picture if isinstance(frame.picture, bytes) else pixels, pixels)
+
+    def _note_blindness(self, reason: str | None) -> None:
+        if reason != self.recorder.blind:
+            self.recorder.blind = reason
+            self.events.problem("source", reason)
+            self.events.emit("state", **self.recorder.state())

@@ -1,0 +1,15 @@
+"""When a watch may compute, and how long it rests."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+
+
+class Pace:
+    """That of a watch with the machine to itself. A farm's schedule gives its own."""
+
+    def turn(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def interval(self, wanted: float) -> float:
+        return wanted

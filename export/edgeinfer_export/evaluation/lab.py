@@ -1,0 +1,90 @@
+"""`eval` for lab models: classes against labels, or a segmenter against masks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.lab.examiner import Examiner
+from edgeinfer.runtime.model import Model
+from edgeinfer_export.lab import samples, sections
+from edgeinfer_export.lab.judging import judged
+from edgeinfer_export.lab.reading import each_picture, refuse_faults
+from edgeinfer_export.report import Report
+from edgeinfer_export.vessels import examples, masks, scoring
+
+Item = TypeVar("Item", samples.Sample, masks.Masked)
+
+
+def evaluate(
+    examiner: Examiner, data: Path, where: list[str], splits: list[str] | None
+) -> tuple[dict[str, Any], list[str], Report]:
+    """The figures, the same in words, and the report."""
+    model, depth = examiner.model, examiner.bit_depth or examiner.model.bit_depth
+    report, listed = Report(f"Evaluation of {model.name}"), []
+    if model.segments:
+        result = scoring.scored(model, _examples(model, chosen := _in(masks.read_masked(data, where), splits), depth))
+        estimates, lines, listed = result.estimates(), scoring.in_words(f"{len(chosen)} images", result), [*chosen]
+    else:
+        named = [_in_models_words(one, model) for one in _in(samples.read_samples(data, where), splits)]
+        found = judged({model.name: model}, each_picture(named, depth), examiner.microns_per_pixel)
+        estimates, listed = found.estimates()[model.name], [*found.samples]
+        lines = [
+            f"{len(listed)} images: " + ", ".join(f"{name.replace('_', ' ')} {one}" for name, one in estimates.items())
+        ]
+    parts = sorted({one.split for one in listed} - {""})
+    report.note(f"Data: {', '.join([str(data), *where, *parts])}. Back end: {model.backend}. {sections.RESEARCH}")
+    if model.segments:
+        scoring.add_scores(report, {model.name: result})
+    else:
+        sections.add_scores(report, found, {model.name: estimates})
+    figures = {"images": len(listed), "splits": parts, **{name: asdict(one) for name, one in estimates.items()}}
+    return figures, [line + "".join(f"; {part}" for part in parts) for line in lines], report
+
+
+def _in(items: list[Item], wanted: list[str] | None) -> list[Item]:
+    """By default what was not trained on: val, so that test is looked at only on request, or else test."""
+    present = {item.split for item in items}
+    usual = next(({part} for part in (samples.VAL, samples.TEST) if part in present), present)
+    parts = {samples.split_named(name) or name for name in wanted} if wanted else usual
+    if missing := parts - present:
+        raise EdgeinferError(f"no image is in the split {min(missing)}")
+    return [item for item in items if item.split in parts]
+
+
+def _in_models_words(sample: samples.Sample, model: Model) -> samples.Sample:
+    """A label may also be its number, from 0."""
+    known = {str(at): label for at, label in enumerate(model.labels) if not any(map(str.isdecimal, model.labels))}
+    known |= {_plain(label): label for label in model.labels}
+    if _plain(sample.label) not in known:
+        raise EdgeinferError(f"{sample.path} is {sample.label!r}, and {model.name} knows {', '.join(model.labels)}")
+    return replace(sample, label=known[_plain(sample.label)])
+
+
+def _plain(label: str) -> str:
+    return label.casefold().replace("tumor", "tumour")
+
+
+def _examples(
+    model: Model, listed: list[masks.Masked], bit_depth: int | None
+) -> Iterator[tuple[masks.Masked, np.ndarray, np.ndarray]]:
+    """Masks hold the values that the model was trained on, or its classes' numbers, as `predict` writes them."""
+    values = masks.values_among((one.mask, masks.read_values(one.mask)) for one in listed)
+    numbers = list(range(len(model.labels)))
+    trained = model.file.manifest.get("mask_values", numbers)
+    classes = max((trained, numbers), key=lambda classes: len(set(classes) & set(values)))
+    if not set(classes[1:]) & set(values):
+        raise EdgeinferError(f"the masks hold the values {values}, and {model.name}'s classes are {trained}")
+    faults = []
+    for one in listed:
+        try:
+            pixels = examples.read_picture(one.path, model.volumes, bit_depth)
+            yield one, pixels, masks.as_labels(one, masks.read_values(one.mask), classes, pixels.shape[:2])
+        except EdgeinferError as error:
+            faults.append(str(error))
+    refuse_faults(faults)

@@ -1,0 +1,120 @@
+"""Each method, briefly, from drawn images to a prediction on both back ends."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from edgeinfer_export import training
+from edgeinfer_export.demo.loopback import HOST, free_port
+from edgeinfer_export.gasvm import pipeline
+from edgeinfer_export.lab.resnet import ResNet18
+from edgeinfer_export.pcam.network import Network, paper_network, parameter_count
+from PIL import Image
+
+import edgeinfer
+from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.modelfile import ModelFile
+from tests.support.specimens import patch, write_classes
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_classes(tmp_path_factory.mktemp("patches"), 16)
+
+
+def check_predictions(path):
+    rng = np.random.default_rng(1)
+    models = [Model(ModelFile.open(path), backend=backend) for backend in ("onnxruntime", "numpy")]
+    for kind, label in enumerate(models[0].labels):
+        picture = patch(kind, rng)
+        found = [model.predict(picture) for model in (*models, edgeinfer.load(path.with_suffix(".float32.eim")))]
+        assert [one.label for one in found] == [label] * 3
+        assert np.ptp([one.scores[label] for one in found]) < 0.05
+
+
+def test_both_networks_are_of_the_papers_size():
+    assert parameter_count(paper_network()) == 94_273
+    assert 85_000 < parameter_count(Network()) <= 100_000
+
+
+def test_capsnet(cli, data, tmp_path):
+    options = ["--epochs", 15, "--folds", 0, "--work", tmp_path]
+    assert cli("train", "capsnet", data, "-o", tmp_path / "m.eim", *options).status == 0
+    check_predictions(tmp_path / "m.eim")
+    stages = ModelFile.open(tmp_path / "m.eim").manifest["stages"]
+    assert {stage.get("kernel") for stage in stages} >= {"acsf", "lbp", "squash", "votes", "route"}
+    [network, _] = cli("bench", "--model", tmp_path / "m.eim", "--json").objects
+    assert (network["case"], network["peer"]) == ("m: network", "float32 ONNX Runtime")
+
+
+def test_capsnets_comparisons(cli, data, tmp_path):
+    options = ["--epochs", 1, "--folds", 2, "--ablation", "--recipe", "paper", "--work", tmp_path]
+    result = cli("train", "capsnet", data, "-o", tmp_path / "m.eim", *options)
+    assert "2 folds, mean colour: 1.000" in result.out
+    page = (tmp_path / "m.html").read_text()
+    assert all(words in page for words in ("plain CapsNet", "front end paper-text", "no ACSF or LBP", "PSNR"))
+
+
+def test_ga_svm(cli, data, tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(pipeline, "resnet18", lambda: ResNet18().eval())  # tests download nothing
+    options = ["--layers", 1, "--runs", 2, "--population", 6, "--generations", 3, "--work", tmp_path]
+    assert cli("train", "ga-svm", data, "-o", tmp_path / "m.eim", *options).status == 0
+    check_predictions(tmp_path / "m.eim")
+    assert all(words in (tmp_path / "m.html").read_text() for words in ("all maps", "majority"))
+
+
+def test_pcam_in_two_processes_then_resumed_and_evaluated(cli, data, tmp_path):
+    command = ["train", "pcam", data, "-o", tmp_path / "m.eim", "--work", tmp_path, "--epochs", 30]
+    launch = ["torch.distributed.run", "--nproc-per-node", 2, "--master-addr", HOST, "--master-port", free_port()]
+    done = subprocess.run(
+        list(map(str, [sys.executable, "-m", *launch, "-m", "edgeinfer", *command])), capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout.count("Wrote")) == (0, 1), done.stderr
+    check_predictions(tmp_path / "m.eim")
+    [checkpoint] = tmp_path.glob("m/*.pt")
+    before = checkpoint.read_bytes()
+    assert (cli(*command).status, checkpoint.read_bytes() == before) == (0, True)
+    assert training.read_checkpoint(checkpoint)["step"] == 30
+    assert "other data or settings" in cli(*command, "--seed", 1).err
+
+    [figures] = cli("eval", data, "--model", tmp_path / "m.eim", "-o", tmp_path / "r.html", "--json").objects
+    assert (figures["images"], figures["accuracy"]["value"]) == (32, 1)
+
+
+def test_pcam_by_the_paper(cli, data, tmp_path):
+    options = ["--recipe", "paper", "--epochs", 1, "--work", tmp_path]
+    assert cli("train", "pcam", data, "-o", tmp_path / "m.eim", *options).status == 0
+    assert "94,273 parameters" in (tmp_path / "m.html").read_text()
+    assert edgeinfer.load(tmp_path / "m.eim").labels == ("normal", "tumour")
+
+
+def test_the_volume_network_with_five_classes(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    for name in ("images", "masks"):
+        (tmp_path / "data" / name).mkdir(parents=True)
+    for number in range(5):
+        labels = rng.permutation(16).reshape(4, 4).repeat(8, 0).repeat(8, 1).astype(np.uint8) % 5
+        flow = (np.arange(40)[:, None, None] // 8 == labels) * 150 + rng.integers(0, 40, (40, 32, 32)) + 15 * labels
+        np.save(tmp_path / f"data/images/{number}_octa.npy", flow.astype(np.uint8))
+        np.save(tmp_path / f"data/images/{number}_oct.npy", rng.integers(0, 99, flow.shape, np.uint8))
+        Image.fromarray(labels).save(tmp_path / f"data/masks/{number}.png")
+    assert (
+        cli("train", "vessels", tmp_path / "data", "-o", tmp_path / "m.eim", "--work", tmp_path, "--steps", 60).status
+        == 0
+    )
+
+    for name in ("octa", "oct"):
+        first, *rest = map(Image.fromarray, np.load(tmp_path / f"data/images/4_{name}.npy"))
+        first.save(tmp_path / f"stack_{name}.tif", save_all=True, append_images=rest)
+    [result] = cli(
+        "predict", tmp_path / "stack_octa.tif", "--model", tmp_path / "m.eim", "-o", tmp_path, "--json"
+    ).objects
+    assert list(result["scores"]) == ["background", "capillary", "artery", "vein", "faz"]
+    mask = np.asarray(Image.open(result["mask"]))
+    volumes = np.stack([np.load(tmp_path / f"data/images/4_{name}.npy") for name in ("octa", "oct")])
+    portable = Model(ModelFile.open(tmp_path / "m.eim"), backend="numpy").predict(volumes).mask
+    assert (mask == labels).mean() > 0.7
+    assert (mask == portable).mean() > 0.97
