@@ -5,7 +5,7 @@ RIGS = .rigs/octoprint1/ready .rigs/octoprint2/ready .rigs/moonraker/ready .rigs
 
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test lint test-arm portable
+.PHONY: demo test lint fuzz test-arm portable
 
 demo: $(VENV)/demo-ready
 	$(VENV)/bin/edgeinfer demo $(ARGS)
@@ -19,6 +19,10 @@ lint: $(VENV)/dev-ready
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports --no-cache
+
+fuzz: $(VENV)/dev-ready
+	for parser in model_file mjpeg command config gcode guard; do \
+		$(VENV)/bin/python -m scripts.fuzz $$parser -max_total_time=60 $(ARGS) || exit; done
 
 test-arm:
 	PYTHON=$(PYTHON) scripts/arm-test.sh

@@ -78,3 +78,8 @@ def segmenter(tmp_path_factory):
     arguments = ["train", "vessels", write_masked(root / "data"), "-o", root / "drawn.eim", "--work", root / "runs"]
     assert main([*map(str, arguments), "--steps", "120", "--size", "0"]) == 0
     return root / "drawn.eim"
+
+
+@pytest.fixture
+def failing(footage):
+    return footage.healthy[-5:] + footage.failed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,9 @@ _SHIPPED_TWINS = Path(__file__).parent / "graphs"
 
 def measure(name: str, seconds: float) -> Iterator[Result]:
     model = edgeinfer.load(name)
-    twin = float32_twin_of(_SHIPPED_TWINS / f"{name}.eim" if name in shipped_models() else Path(name).expanduser())
+    twin = float32_twin_of(
+        _SHIPPED_TWINS / f"{name}.eim" if name in shipped_models() else Path(os.path.expanduser(name))
+    )
     peer = edgeinfer.load(twin) if twin.exists() and accelerated_by("onnxruntime") else None
     pixels = _picture_for(model)
     tensors = {model.input.name: model.input.at_size(pixels, (model.input.height, model.input.width))}

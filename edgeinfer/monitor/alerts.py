@@ -24,6 +24,7 @@ from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
 
 _FRAMES_KEPT = 3  # of the evidence, to learn from if the owner gives feedback
+_MOST_UNSAVED = 20
 _OWED = "owed"
 _DISK_PATIENCE = 0.25  # seconds that a pause waits for its alert to be on disk
 
@@ -37,6 +38,7 @@ class Alerts:
         self._stopping: threading.Thread | None = None
         self._paused_at: float | None = None
         self._reminders = 0
+        self._unsaved: dict[str, tuple[Record, bytes, list[bytes]]] = {}
 
     def note(self, frame: Frame) -> None:
         if pool(self._judge.alarm.evidence) >= 0:
@@ -64,13 +66,25 @@ class Alerts:
             self._owe({"event": level, **record})
             stored.set()
             marked = encode_jpeg(heatmap.with_places(self._shown(frame), judge.alarm.evidence))
-            with self._events.reporting("history"):
-                frames = [as_example(self._shown(kept), level).jpeg for kept in self._evidence]
-                self._history.add(record, marked, frames)
+            self._unsaved[record["id"]] = (
+                record,
+                marked,
+                [as_example(self._shown(kept), level).jpeg for kept in self._evidence],
+            )
+            self.save()
             self._events.emit(level, marked, **record)
             self._owe(None)
         finally:
             announced.set()
+
+    def save(self) -> None:
+        """What a full disk refuses waits in memory until there is room."""
+        for identity in list(self._unsaved)[:-_MOST_UNSAVED]:
+            del self._unsaved[identity]
+        for identity in list(self._unsaved):
+            with self._events.reporting("history"):
+                self._history.add(*self._unsaved[identity])
+                del self._unsaved[identity]
 
     def _owe(self, event: Record | None) -> None:
         """Written ahead, so that a kill cannot leave a printer paused with nobody told."""

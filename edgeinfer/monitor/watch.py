@@ -212,6 +212,7 @@ class Watch:
             if summary != self._announced:
                 self._announced = summary
                 self.events.emit("state", **state)
+            self.alerts.save()
             self._remember(state["alert"])
 
     def _remember(self, alert: str | None) -> None:

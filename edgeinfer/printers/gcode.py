@@ -8,16 +8,17 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-_COMMAND = re.compile(r"\s*(?:N\d+\s*)?(?:([GMT])0*(\d+)(?![\d_.])|([A-Z_][\w.]*))", re.IGNORECASE)
+_COMMAND = re.compile(r"\s*(?:N\d+\s*)?(?:([GMT])(\d++)(?![_.])|([A-Z_][\w.]*))", re.IGNORECASE)
 _WORD = re.compile(r"([A-Z])\s*([-+]?(?:\d+\.?\d*|\.\d+))")
 MOVES = ("G0", "G1", "G2", "G3")
+_BEYOND_ANY_PRINTER = 1e12
 _MOVES_UNSEEN = ("G27", "G28", "G29", "G30", "G34", "G80")
 
 
 def command_of(line: str) -> str:
     """Such as G1 for `n7 g01x3`, or a macro's name. Empty for a comment."""
     found = _COMMAND.match(line)
-    return "" if found is None else (found[3] or found[1] + found[2]).upper()
+    return "" if found is None else (found[3] or found[1] + (found[2].lstrip("0") or "0")).upper()
 
 
 def words_of(line: str) -> dict[str, float]:
@@ -41,7 +42,9 @@ class Toolhead:
 
     def follow(self, line: str) -> None:
         command = command_of(line)
-        if command in MOVES:
+        if command in (*MOVES, "G92") and any(abs(value) > _BEYOND_ANY_PRINTER for value in words_of(line).values()):
+            self.position = {}
+        elif command in MOVES:
             self._move(words_of(line))
         elif command == "G92":
             named = {axis: value for axis, value in words_of(line).items() if axis in "XYZE"}

@@ -21,7 +21,9 @@ _HARMLESS = re.compile(
 _ONLY_PARAMETERS = re.compile(r"[XYZEF][-+\d.{]")  # the rest of a move that template logic has cut in two
 _NUMBERED = re.compile(r"[GMT]\d+(\.\d+)?")
 _TEMPLATE_LOGIC = re.compile(
-    r"\{%(?![-+\s]*(?:snippet|include)).*?%\}|\{#.*?#\}|\{\s*action_(?:respond_info|raise_error)\(.*?\)\s*\}", re.DOTALL
+    r"\{%(?![-+\s]*(?:snippet|include)).*?(?:(%\})|\Z)|\{#.*?(?:(#\})|\Z)"
+    r"|\{\s*action_(?:respond_info|raise_error)\(.*?(?:(\)\s*\})|\Z)",
+    re.DOTALL,
 )
 _DEEPEST_MACRO = 50
 
@@ -56,7 +58,8 @@ class _Reader:
     def read(self, script: str, callers: tuple[str, ...]) -> str | None:
         if len(callers) > _DEEPEST_MACRO:
             return f"{callers[0]} nests macros too deeply to check"
-        for raw in _TEMPLATE_LOGIC.sub("\n", script).splitlines():
+        # Logic that is never closed stays, to be read like any other text.
+        for raw in _TEMPLATE_LOGIC.sub(lambda found: "\n" if found.lastindex else found[0], script).splitlines():
             line = re.split("[;#]", raw)[0].strip()
             if not line or line.startswith("@") or _ONLY_PARAMETERS.match(line):
                 continue

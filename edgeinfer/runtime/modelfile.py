@@ -77,7 +77,7 @@ class ModelFile:
     @classmethod
     def open(cls, name_or_path: str | os.PathLike[str]) -> ModelFile:
         origin = os.fspath(name_or_path)
-        path = _SHIPPED / f"{origin}.eim" if origin in shipped_models() else Path(origin).expanduser()
+        path = _SHIPPED / f"{origin}.eim" if origin in shipped_models() else Path(os.path.expanduser(origin))
         if not os.path.isfile(path):
             raise EdgeinferError(f"no model {origin!r}: give a model file or one of {', '.join(shipped_models())}")
         try:

@@ -50,9 +50,9 @@ def _natural(text: str) -> list[str | int]:
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            if (size := os.fstat(file.fileno()).st_size) > MAX_FILE_BYTES:
                 raise EdgeinferError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
-            return file.read(MAX_FILE_BYTES)
+            return file.read(size if path.is_file() else MAX_FILE_BYTES)  # a read reserves all that it asks for
     except OSError as error:
         raise EdgeinferError(one_line(error).lower()) from error
 

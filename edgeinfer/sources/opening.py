@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ TIMELAPSE_SECONDS = 30.0  # what a frame stands for when nothing says
 
 
 def is_recording(source: str) -> bool:
-    return bool(source) and "://" not in source and (Path(source).is_dir() or Path(source).is_file())
+    return bool(source) and "://" not in source and (os.path.isdir(source) or os.path.isfile(source))
 
 
 def replay(path: Path, frame_seconds: float | None = None, interval: float = 0) -> Iterator[tuple[int, float, Frame]]:

@@ -25,7 +25,7 @@ class Box(NamedTuple):
             box = cls(*map(float, values.split(",") if isinstance(values, str) else values))
             if 0 <= box.left < box.right <= 1 and 0 <= box.top < box.bottom <= 1:
                 return box
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             pass
         raise EdgeinferError(f"{values!r} is not an area: give left,top,right,bottom from 0 to 1, such as 0,0,0.25,1")
 

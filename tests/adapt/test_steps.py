@@ -73,12 +73,20 @@ def test_integration_goes_by_region_and_replaces_only_artery_and_vein():
     pixels = np.full((100, 100, 3), 99, np.uint8)
     views = [View(Path(), "macula", False, pixels), *[View(Path(), "", True, pixels)] * 3]
     own = np.ones((100, 100), int)
-    own[:, 50], own[48:52, 40:44] = 2, 4
+    own[:20, 50], own[30:70, 50], own[48:52, 40:44] = 2, 2, 4
     theirs = np.where(own == 2, 3, 0)
     chances = [np.eye(5, dtype=np.float32)[labels] for labels in (own, theirs, theirs, theirs)]
-    [(target, labels)] = integrated(views, chances, Ground(0, [np.eye(3).tolist()] * 4), [2, 3]).items()
+    [(target, labels)] = integrated(views, chances, Ground(0, [np.eye(3).tolist()] * 4), FIVE).items()
     assert (target, labels[50, 50], labels[10, 50]) == (0, 2, 3)
     assert np.array_equal(labels[own != 2], own[own != 2])
+
+
+def test_a_vessel_keeps_its_kind_along_a_stretch():
+    chances = np.tile(np.float32([1, 0, 0]), (40, 40, 1))
+    chances[20, 5:35], chances[20, 18:22] = (0.1, 0.8, 0.1), (0.1, 0.3, 0.6)
+    view = View(Path(), pixels=np.full((40, 40, 3), 99, np.uint8))
+    labels = integrated([view], [chances], Ground(0, [np.eye(3).tolist()]), ["background", "artery", "vein"])[0]
+    assert (labels[20, 5:35] == 1).all()
 
 
 def test_the_teachers_thresholds():

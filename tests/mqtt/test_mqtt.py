@@ -25,8 +25,8 @@ from tests.support.servers import Cable
 
 
 @pytest.fixture
-def failing(footage, tmp_path):
-    return write_frames(tmp_path / "print", footage.healthy[-5:] + footage.failed)
+def failing(failing, tmp_path):
+    return write_frames(tmp_path / "print", failing)
 
 
 def test_topics(cli, mosquitto, failing):

@@ -10,7 +10,7 @@ from tests.support.programs import program
 
 
 class Mosquitto:
-    """A real broker without persistence. `url` is open; `secure()` adds a listener with TLS and a password."""
+    """A real broker. `url` is open; `secure()` adds a listener with TLS and a password."""
 
     def __init__(self, folder):
         folder.mkdir()
@@ -41,6 +41,10 @@ class Mosquitto:
             f"password_file {logins}",
         ]
         return f"{HOST}:{port}"
+
+    def persist(self):
+        self._lines[2:2] = ["persistence true", f"persistence_location {self.folder}", "max_queued_messages 0"]
+        return self
 
     def start(self):
         (self.folder / "mosquitto.conf").write_text("\n".join([*self._lines, ""]))

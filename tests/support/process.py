@@ -6,22 +6,11 @@ import threading
 from edgeinfer_export.demo.loopback import wait_for
 
 
-class Watching:
-    """`edgeinfer watch --json` in a process of its own, at 30 s of print time a frame."""
+class Running:
+    """A command that prints JSON, in a process of its own."""
 
     def __init__(self, *arguments, python=sys.executable, environment=None):
-        command = [
-            python,
-            "-m",
-            "edgeinfer",
-            "watch",
-            "--json",
-            "--interval",
-            "0.02",
-            "--frame-seconds",
-            "30",
-            *map(str, arguments),
-        ]
+        command = [python, "-m", "edgeinfer", *map(str, arguments)]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
         self.events = []
         threading.Thread(
@@ -44,3 +33,8 @@ class Watching:
     def __exit__(self, *_):
         self.process.terminate()
         self.process.wait(30)
+
+
+class Watching(Running):
+    def __init__(self, *arguments, **options):
+        super().__init__("watch", "--json", "--interval", 0.02, "--frame-seconds", 30, *arguments, **options)

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import select
 import socket
 import threading
@@ -9,12 +10,14 @@ from edgeinfer_export.demo.loopback import HOST
 
 @contextlib.contextmanager
 def http_server(answer):
-    """Serves GET by calling answer(request), and yields its URL."""
+    """Serves GET and POST by calling answer(request), and yields its URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             with contextlib.suppress(OSError):
                 answer(self)
+
+        do_POST = do_GET
 
         def reply(self, body=b"", status=200, **headers):
             self.send_response(status)
@@ -32,6 +35,19 @@ def http_server(answer):
             yield f"http://{HOST}:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextlib.contextmanager
+def web_hook(status=lambda: 200):
+    """Yields an Apprise URL, and the list of what it receives."""
+    heard = []
+
+    def answer(request):
+        heard.append(json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
+        request.reply(status=status())
+
+    with http_server(answer) as url:
+        yield url.replace("http", "json") + "/hook", heard
 
 
 class Cable:

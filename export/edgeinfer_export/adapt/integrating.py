@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from scipy import ndimage
+from skimage.morphology import skeletonize
 
 from edgeinfer_export.adapt.grounding import Ground
 from edgeinfer_export.adapt.registering import field_of_view
@@ -15,6 +17,7 @@ from edgeinfer_export.vessels.crops import warp
 VESSELS = ("artery", "vein")
 _REGION = 0.25  # its radius, as a share of the shorter side of a view that is centred on it
 _RIM = 24  # pixels, over which a view's say falls to nothing
+_STRETCH_SAY, _STRETCH_REACH = 3, 4  # against a pixel's own say; pixels from the centre line
 
 
 def shared_classes(labels: Sequence[str]) -> list[int]:
@@ -33,9 +36,11 @@ def is_reliable(view: View, region: str) -> bool:
 
 
 def integrated(
-    views: Sequence[View], chances: Sequence[np.ndarray], ground: Ground, shared: list[int]
+    views: Sequence[View], chances: Sequence[np.ndarray], ground: Ground, labels: Sequence[str]
 ) -> dict[int, np.ndarray]:
     """Labels for each view but the auxiliary ones. Each is warped straight onto each other, to blur it only once."""
+    shared = shared_classes(labels)
+    vessels_only = all(labels[at].lower() in VESSELS for at in shared)
     says = [_say(view) for view in views]
     found = {}
     for target in (at for at, view in enumerate(views) if not view.auxiliary):
@@ -49,7 +54,7 @@ def integrated(
                 weight[inside] *= is_reliable(view, region)
             total += weight[..., None] * warp(np.ascontiguousarray(theirs[..., shared]), matrix, size)
             weights += weight
-        found[target] = _labels(own, total / weights[..., None], shared)
+        found[target] = _labels(own, total / weights[..., None], shared, vessels_only)
     return found
 
 
@@ -67,8 +72,23 @@ def _regions(views: Sequence[View], matrices: list[np.ndarray], size: tuple[int,
     return regions
 
 
-def _labels(own: np.ndarray, merged: np.ndarray, shared: list[int]) -> np.ndarray:
+def _labels(own: np.ndarray, merged: np.ndarray, shared: list[int], vessels_only: bool) -> np.ndarray:
     """Only the shared classes are replaced. A sure vessel stays one, even where artery and vein split its vote."""
     others = own.copy()
     others[..., shared] = -1
-    return np.where(merged.sum(2) > 0.5, np.take(shared, merged.argmax(2)), others.argmax(2)).astype(np.uint8)
+    vessel = merged.sum(2) > 0.5
+    kinds = merged / merged.sum(2, keepdims=True).clip(1e-6)
+    kinds += _STRETCH_SAY * _by_stretch(vessel, kinds) if vessels_only else 0
+    return np.where(vessel, np.take(shared, kinds.argmax(2)), others.argmax(2)).astype(np.uint8)
+
+
+def _by_stretch(vessel: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The mean over each stretch between two forks, since a vessel does not turn from artery to vein on its way."""
+    around, centre = np.ones((3, 3), np.uint8), skeletonize(vessel)
+    forks = centre & (ndimage.convolve(centre.astype(np.uint8), around) > 3)
+    stretches, count = ndimage.label(centre & ~ndimage.binary_dilation(forks, around), around)
+    if not count:
+        return np.zeros_like(kinds)
+    means = [ndimage.mean(kinds[..., at], stretches, np.arange(1, count + 1)) for at in range(kinds.shape[2])]
+    distance, nearest = ndimage.distance_transform_edt(stretches == 0, return_indices=True)
+    return np.transpose(means)[stretches[tuple(nearest)] - 1] * (distance < _STRETCH_REACH)[..., None]

@@ -6,7 +6,7 @@ import hashlib
 import io
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +56,13 @@ class Prepared:
     """The integrated labels, by view."""
 
 
+def _turned_chances(readers: Readers, view: View, way: int) -> np.ndarray:
+    """Each view is read turned its own way. Their mistakes then differ, as an ensemble's would, at no cost."""
+    mirror = -1 if way // 4 % 2 else 1
+    turned = replace(view, pixels=np.rot90(view.pixels[:, ::mirror], way))
+    return np.rot90(readers.chances(turned), -way)[:, ::mirror]
+
+
 def prepared(eye: Eye, readers: Readers, root: Path, identity: str, *, integrate: bool) -> Prepared:
     """`identity` stands for the models and all the views, so a stale result is never taken up."""
     digest = hashlib.sha256(f"{_VERSION} {identity} {eye.name}".encode(errors="replace")).hexdigest()[:8]
@@ -64,7 +71,7 @@ def prepared(eye: Eye, readers: Readers, root: Path, identity: str, *, integrate
     shared, names = shared_classes(readers.segmenter.labels), [view.path.name for view in eye.views]
 
     def predicted() -> list[np.ndarray]:
-        chances[:] = chances or [readers.chances(view) for view in eye.views]
+        chances[:] = chances or [_turned_chances(readers, view, way) for way, view in enumerate(eye.views)]
         return chances
 
     try:
@@ -77,7 +84,7 @@ def prepared(eye: Eye, readers: Readers, root: Path, identity: str, *, integrate
         return Prepared(eye, found, {})
     files = {at: folder / f"labels-{at + 1}.png" for at, view in enumerate(eye.views) if not view.auxiliary}
     if not all(path.exists() for path in files.values()):
-        for at, labels in integrated(eye.views, predicted(), found, shared).items():
+        for at, labels in integrated(eye.views, predicted(), found, readers.segmenter.labels).items():
             coloured(labels, readers.segmenter.labels).save(png := io.BytesIO(), "PNG")
             write_atomically(files[at], png.getvalue())
     return Prepared(eye, found, {at: masks.read_values(path).astype(np.uint8) for at, path in files.items()})

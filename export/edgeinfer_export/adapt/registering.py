@@ -13,6 +13,7 @@ from edgeinfer_export.vessels.crops import warp
 
 _SCALES, _DEGREES, _SHEAR, _PERSPECTIVE = (0.5, 2.0), 15.0, 0.5, 0.01  # the paper's checks
 _KEY_POINTS, _RATIO = 1200, 0.92
+_KEY_SCALE = 0.6  # SIFT doubles its picture, and key points only have to be roughly right
 _BLOCK, _SEARCHES = 16, (10, 6, 3)  # pixels each way
 _BLOCKS_ACROSS = 36
 _LEAST_BLOCKS, _LEAST_SHARE, _LEAST_CORRELATION = 12, 0.4, 0.3
@@ -63,14 +64,18 @@ def _ridges(grey: np.ndarray, field: np.ndarray) -> np.ndarray:
 def _keys(picture: np.ndarray, field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Upright SIFT: views turn little, and an orientation measured on a vessel is unreliable."""
     sift = cv2.SIFT.create(_KEY_POINTS, contrastThreshold=0.02, edgeThreshold=20)
-    found = {point.pt: point for point in sift.detect(picture, field.astype(np.uint8))}
+    picture, inside = (
+        cv2.resize(one, None, fx=_KEY_SCALE, fy=_KEY_SCALE, interpolation=cv2.INTER_AREA)
+        for one in (np.pad(picture, (0, 1), "edge"), np.pad(field, (0, 1)).astype(np.uint8))
+    )
+    found = {point.pt: point for point in sift.detect(picture, inside)}
     for point in found.values():
         point.angle = 0
     points, descriptors = sift.compute(picture, list(found.values()))
     if len(points) < 2:
         return np.empty((0, 2), np.float32), np.empty((0, 128), np.float32)
     rooted = np.sqrt(descriptors / descriptors.sum(1, keepdims=True).clip(1))
-    return np.array([point.pt for point in points], np.float32), rooted
+    return np.array([point.pt for point in points], np.float32) / _KEY_SCALE, rooted
 
 
 def register(fixed: Features, moving: Features) -> np.ndarray:

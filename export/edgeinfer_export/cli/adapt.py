@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 
 import edgeinfer
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
 
     variants = [pipeline.variant_path(args.output, title) for title in (pipeline.STATISTICS, *pipeline.ABLATIONS)]
     for output in (args.output, float32_twin_of(args.output), *variants * args.ablation):
-        common.refuse_overwriting(output, *(Path(one).expanduser() for one in (args.model, args.auxiliary) if one))
+        common.refuse_overwriting(output, *(os.path.expanduser(one) for one in (args.model, args.auxiliary) if one))
     model, auxiliary = edgeinfer.load(args.model), edgeinfer.load(args.auxiliary) if args.auxiliary else None
     Segmenter.of(model)  # refuses another kind of model before the views are read
     eyes = views.with_pixels(views.listed_eyes(args.views, args.where), model, auxiliary, args.bit_depth)

@@ -1,0 +1,115 @@
+"""`edgeinfer watch --config` on many 720p cameras, with a real Mosquitto and a stand-in for each printer's Moonraker.
+
+python -m benchmarks.farm [--seconds 40]
+
+Frame to verdict runs from the camera's last byte to the line on the watch's standard output. Linux only.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from edgeinfer.bench import scene
+from tests.support.mosquitto import Mosquitto
+from tests.support.servers import http_server
+
+WARM_UP = 12
+PRINTING = json.dumps({"result": {"status": {"print_stats": {"state": "printing", "print_duration": 900}}}}).encode()
+
+
+def usage(pid):
+    """Processor seconds, megabytes now and at the peak, threads and descriptors."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    status = dict(line.split()[:2] for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.split()[1:])
+    memory = [int(status[name]) / 1024 for name in ("VmRSS:", "VmHWM:")]
+    seconds = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return np.array([seconds, *memory, int(status["Threads:"]), len(os.listdir(f"/proc/{pid}/fd"))])
+
+
+class Farm:
+    def __init__(self, folder, broker, printers, hung=0, interval=2.0, jpegs=None):
+        self.jpegs, self.over = jpegs or [scene.jpeg(seed) for seed in range(3)], threading.Event()
+        self.hung, self.served, self.counts = {str(at) for at in range(hung)}, {}, defaultdict(int)
+        self.verdicts, self.problems, self.frames, self.keeping = defaultdict(list), set(), 0, True
+        self._server = http_server(self._answer)
+        url = self._server.__enter__()
+        lines = [
+            f'data = "{tempfile.mkdtemp(dir=folder)}"',
+            f'mqtt.url = "{broker}"',
+            f"defaults.interval = {interval}",
+        ]
+        lines += [f'watch.{at} = {{source = "{url}/{at}/camera", moonraker = "{url}/{at}"}}' for at in range(printers)]
+        (path := Path(folder, "farm.toml")).write_text("\n".join(lines))
+        command = [sys.executable, "-m", "edgeinfer", "watch", "--config", path, "--json"]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _answer(self, request):
+        _, name, what, *_ = request.path.split("/")
+        if what != "camera":
+            request.reply(PRINTING)
+        elif name in self.hung:
+            self.over.wait(30)
+        else:
+            self.counts[name] += 1
+            self.served[name] = time.monotonic()
+            request.reply(self.jpegs[self.counts[name] % len(self.jpegs)])
+
+    def _listen(self):
+        for event in map(json.loads, self.process.stdout):
+            if event["event"] == "frame" and event["score"] is not None:
+                self.frames += 1
+                if self.keeping:
+                    self.verdicts[event["name"]].append(
+                        (time.monotonic(), time.monotonic() - self.served[event["name"]])
+                    )
+            elif event["event"] == "problem":
+                self.problems.add(event["reason"])
+
+    def close(self):
+        self.over.set()
+        self.process.terminate()
+        self.process.wait()
+        self._server.__exit__(None, None, None)
+
+
+def measure(folder, broker, seconds, printers, hung=0, interval=2.0):
+    farm = Farm(folder, broker, printers, hung, interval)
+    time.sleep(WARM_UP)
+    farm.verdicts.clear()
+    before = usage(farm.process.pid)
+    time.sleep(seconds)
+    after, verdicts = usage(farm.process.pid), [np.array(one) for one in list(farm.verdicts.values())]
+    farm.close()
+    counts, delays = list(map(len, verdicts)), np.concatenate([one[:, 1] for one in verdicts])
+    print(
+        f"{printers} printers, {hung} hung, every {interval:g} s: {len(verdicts)} judged, {min(counts)} to {max(counts)} "
+        f"frames each, longest gap {max(np.diff(one[:, 0]).max() for one in verdicts):.2f} s; frame to verdict "
+        f"{1000 * np.median(delays):.0f} ms, p99 {1000 * np.percentile(delays, 99):.0f} ms; "
+        f"{(after[0] - before[0]) / seconds:.0%} of a core, peak {after[2]:.0f} MB",
+        *sorted(farm.problems),
+        sep="\n  ",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=40)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        mosquitto = Mosquitto(Path(folder, "mosquitto")).start()
+        try:
+            for case in [(3,), (10,), (30,), (30, 5), (30, 0, 0.5)]:
+                measure(folder, mosquitto.url, args.seconds, *case)
+        finally:
+            mosquitto.stop()
