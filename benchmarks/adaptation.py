@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from edgeinfer_export.vessels import masks, scoring
-from edgeinfer_export.vessels.crops import about, warp
+from edgeinfer_export.vessels.crops import about
 from PIL import Image
 
 import edgeinfer
@@ -50,7 +50,8 @@ def write_views(images, folder, rng):
         middle = np.array(rgb.shape[1::-1]) / 2
         for view in range(1, VIEWS):
             matrix = about(middle * rng.uniform(0.88, 1.12, 2), rng.uniform(-12, 12), rng.uniform(0.85, 1.25), middle)
-            lit = warp(rgb, matrix, rgb.shape[:2]) * rng.uniform(0.85, 1.1) * rng.uniform(0.95, 1.05, 3)
+            moved = cv2.warpPerspective(rgb, matrix, rgb.shape[1::-1], flags=cv2.INTER_CUBIC)
+            lit = moved * rng.uniform(0.85, 1.1) * rng.uniform(0.95, 1.05, 3)
             Image.fromarray(lit.clip(0, 255).astype(np.uint8)).save(eye / f"{view}.png")
 
 

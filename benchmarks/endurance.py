@@ -29,10 +29,7 @@ with tempfile.TemporaryDirectory() as folder:
                 time.sleep(0.2)
             # The least of a few looks, since a request in flight holds a descriptor.
             samples.append(np.min([time.sleep(0.05) or usage(farm.process.pid) for _ in range(10)], 0))
-            print(
-                f"{farm.frames} frames: {samples[-1][1]:.1f} MB, {samples[-1][3]:.0f} threads, {samples[-1][4]:.0f} descriptors",
-                flush=True,
-            )
+            print(f"{farm.frames} frames: {samples[-1][1]:.1f} MB", flush=True)
     finally:
         farm.close()
         mosquitto.stop()

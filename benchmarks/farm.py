@@ -92,8 +92,9 @@ def measure(folder, broker, seconds, printers, hung=0, interval=2.0):
     farm.close()
     counts, delays = list(map(len, verdicts)), np.concatenate([one[:, 1] for one in verdicts])
     print(
-        f"{printers} printers, {hung} hung, every {interval:g} s: {len(verdicts)} judged, {min(counts)} to {max(counts)} "
-        f"frames each, longest gap {max(np.diff(one[:, 0]).max() for one in verdicts):.2f} s; frame to verdict "
+        f"{printers} printers, {hung} hung, every {interval:g} s: {len(verdicts)} judged, "
+        f"{min(counts)} to {max(counts)} frames each, "
+        f"longest gap {max(np.diff(one[:, 0]).max() for one in verdicts):.2f} s; frame to verdict "
         f"{1000 * np.median(delays):.0f} ms, p99 {1000 * np.percentile(delays, 99):.0f} ms; "
         f"{(after[0] - before[0]) / seconds:.0%} of a core, peak {after[2]:.0f} MB",
         *sorted(farm.problems),

@@ -76,7 +76,8 @@ def main(wanted, folder):
     defects = {name: [one for one in all_of if b'"defect"' in one] for name, all_of in heard.items()}
     print(
         f"{len(paused)} alerts paused the printer, across {kills} kills and {restarts} restarts of the broker: "
-        f"{sum(not defects.get(name) for name in paused)} lost, {sum(len(one) > 1 for one in defects.values())} repeated, "
+        f"{sum(not defects.get(name) for name in paused)} lost, "
+        f"{sum(len(one) > 1 for one in defects.values())} repeated, "
         f"{sum(len(set(one)) > 1 for one in defects.values())} repeated with any difference"
     )
 

@@ -122,7 +122,7 @@ def report() -> str:
             (*columns, "copy ms", "NumPy path ms", "compile ms"),
             ((*compared(r), figure(r.copy_ms), figure(r.numpy_ms), figure(r.compile_ms)) for r in kernels),
         ),
-        markdown("A JPEG to a verdict", columns, (compared(r) for r in models if r.peak_mb is None)),
+        markdown("Models", columns, (compared(r) for r in models if r.peak_mb is None)),
         markdown(
             "A fresh process",
             ("case", "ms", "peak MB", "the plain way, ms", "its peak MB"),

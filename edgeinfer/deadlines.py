@@ -36,7 +36,7 @@ class _Response(http.client.HTTPResponse):
 
     def begin(self) -> None:
         self._hurried = _Hurried(self.fp.detach())
-        self.fp = io.BufferedReader(self._hurried)  # type: ignore[assignment]
+        self.fp = io.BufferedReader(self._hurried)
         self.fp.peek(1)  # the wait for the first byte is the caller's to set
         self._hurried.deadline = time.monotonic() + TIMEOUT_SECONDS
         super().begin()

@@ -121,7 +121,7 @@ class LabService:
                 self._note_blindness(str(error))
             # As a print watch's frames do, these tell the notifier how long the camera has been out.
             blind = {"cannot_see": self.recorder.blind} if self.recorder.blind else {}
-            self.events.emit("sight", frame=index, seconds=round(time.monotonic() - self._started, 2), **blind)
+            self.events.emit("sight", None, frame=index, seconds=round(time.monotonic() - self._started, 2), **blind)
             rest = max(self.pace.interval(interval), 0.5 * bool(blind)) - (time.monotonic() - started)
             if self._once or stop.wait(rest):
                 return

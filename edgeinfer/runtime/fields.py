@@ -58,7 +58,7 @@ class Tiles:
                     grid[row, column] = places.logit_of(judge(band[:, across]).scores[labels[1]])
         judged = grid[grid > EMPTY_LOGIT]
         score = places.probability(places.pool(judged)) if judged.size else 0.0
-        figures = {
+        figures: dict[str, float] = {
             "tiles": judged.size,
             "empty_tiles": grid.size - judged.size,
             "positive_tiles": int((judged > 0).sum()),

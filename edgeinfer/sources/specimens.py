@@ -41,7 +41,7 @@ def pages(data: bytes, bit_depth: int | None = None) -> Iterator[tuple[int | Non
 def _full_pages(image: Image.Image) -> list[int]:
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return [0]
-    found = []
+    found: list[int] = []
     for index in range(MAX_PAGES + 1):
         try:
             image.seek(index)

@@ -45,7 +45,7 @@ def test_each_image_counts_once_with_an_id_that_is_the_same_anywhere(once, scope
     ids = [event["id"] for event in once().events("result")]
     (scope / "stack.tif").touch()
     assert (len(ids), once().events("result")) == (2, [])
-    first.save(scope / "stack.tif", save_all=True, append_images=[second])
+    first.save(scope / "stack.tif", save_all=True, append_images=[second.copy()])
     [added] = once().events("result")
     assert [(row["id"], row["source"], row["page"]) for row in rows(tmp_path / "r.csv")] == [
         (ids[0], "'=cmd|é,\\n.jpg", ""),

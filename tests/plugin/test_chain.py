@@ -21,7 +21,7 @@ from tests.support.marlin import Marlin
 from tests.support.mosquitto import Mosquitto
 from tests.support.octoprint import PluginRig
 from tests.support.process import Watching
-from tests.support.servers import http_server
+from tests.support.servers import http_server, web_hook
 
 HOT = "M109 S180"
 
@@ -231,6 +231,19 @@ def test_passwords_are_kept_but_never_shown_and_bad_settings_are_refused(rig):
     assert "hunter2" in (rig.folder / "config.yaml").read_text()
     assert "hunter2" not in f"{shown}{now}{status}" + (rig.folder / "logs/octoprint.log").read_text()
     rig.configure(hold=60)
+
+
+def test_an_alert_is_sent_through_apprise_and_its_url_is_never_shown(rig, footage):
+    with web_hook() as (url, heard):
+        rig.configure(notify=f"{url}/hunter3")
+        rig.ready()
+        rig.start_print(long_job())
+        status = rig.fail_and_pause(footage)
+        assert wait_for("the notification", lambda: heard)[0]["attachments"][0]["mimetype"] == "image/jpeg"
+    assert "hunter3" not in f"{rig.call('/api/settings')}{status}" + (rig.folder / "logs/octoprint.log").read_text()
+    rig.end_print()
+    rig.configure(notify=" ")
+    rig.ready()
 
 
 def test_a_wrong_ca_file_leaves_the_detector_running(rig):

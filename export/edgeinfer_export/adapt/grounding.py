@@ -40,7 +40,8 @@ def ground(views: Sequence[Features], names: Sequence[str]) -> Ground:
             return Ground(anchor, [found[at].tolist() for at in range(len(views))])
         attempts.append(reasons)
         if not unused:
-            return Ground(anchor, [], "; ".join(min(attempts, key=len)))
+            fewest = min(attempts, key=len)
+            return Ground(anchor, [], "; ".join(fewest))
         anchor = _next_anchor(views, found, unused)
 
 

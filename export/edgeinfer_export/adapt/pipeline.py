@@ -67,7 +67,7 @@ def run(model: Model, auxiliary: Model | None, eyes: list[Eye], request: Request
 
     report = Report(f"Adaptation of {model.name}")
     report.note(f"{lines[0]} No mask was read. {RESEARCH}")
-    doubts = []
+    doubts: list[str] = []
     if request.until == "adapt" and learned_from:
         variants = {SOURCE: source, STATISTICS: renewed} | _trained(renewed, learned_from, request, job)
         if hosts.rank():

@@ -26,6 +26,7 @@ _FAZ_CONFIDENT, _FAZ_RINGS = (0.2, 0.7, 0.95), (0.4, 0.5)  # by the share of the
 # From the first step to the last: of the shared classes, and of the avascular zone.
 _TEACHER_WEIGHTS, _INTEGRATED_WEIGHTS = ((0.5, 1.5), (0.0, 1.2)), ((1.5, 0.5), (2.0, 0.8))
 _STATISTICS_BATCHES = 60
+_BALANCED_ON, _BALANCING_ROUNDS = 11, 25
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,29 @@ def norms_of(network: nn.Module) -> list[nn.BatchNorm2d]:
 
 @torch.no_grad()
 def with_new_statistics(source: Segmenter, pictures: Sequence[np.ndarray]) -> Segmenter:
-    """Gathered on crops that vary as the source's did, so that only the change of device is corrected."""
     renewed, rng = source.copy(), np.random.default_rng(0)
     norms, blank = norms_of(renewed.network), [picture[..., 0] for picture in pictures]
     for norm in norms:
         norm.reset_running_stats()
         norm.train().momentum = None
     for _ in range(min(_STATISTICS_BATCHES, 4 * len(pictures)) if norms else 0):
-        renewed.network(crops.varied(crops.batch(pictures, blank, rng)[0].to(renewed.device), rng))
+        renewed.network(crops.batch(pictures, blank, rng)[0].to(renewed.device))
     renewed.network.eval()
     return renewed
+
+
+@torch.no_grad()
+def _balance(model: Segmenter, pictures: Sequence[np.ndarray], marks: Sequence[np.ndarray]) -> None:
+    """Shifts each class's bias until it covers as much as in the labels. Self-training otherwise widens vessels."""
+    chosen = range(0, len(pictures), -(-len(pictures) // _BALANCED_ON))
+    chances = np.concatenate([model.chances(pictures[at])[::2, ::2].reshape(-1, len(model.labels)) for at in chosen])
+    wanted = sum(np.bincount(marks[at][::2, ::2].ravel(), minlength=len(model.labels)) for at in chosen)
+    shift = np.zeros(len(model.labels), np.float32)
+    for _ in range(_BALANCING_ROUNDS):
+        found = np.bincount((chances * np.exp(shift)).argmax(1), minlength=len(shift))
+        shift = (shift + np.log((wanted + 1) / (found + 1)).astype(np.float32)).clip(-2, 2)
+    bias = list(model.network.parameters())[-1]
+    bias += bias.new_tensor(shift)
 
 
 def ramp(ends: tuple[float, float], progress: float) -> float:
@@ -80,8 +94,9 @@ def class_weights(labels: Sequence[str], ends: Sequence[tuple[float, float]], pr
 
 
 def _noisy(images: torch.Tensor, strength: float) -> torch.Tensor:
-    """In units of the crop's own spread: a photograph's vessels are fainter than noise of 0.1 on the full range."""
-    return images + strength * images.std((2, 3), keepdim=True) * torch.randn_like(images)
+    """In units of the crop's fine detail. On the full range it would drown a photograph's vessels, and widen them."""
+    detail = (images[..., 4:, :] - images[..., :-4, :]).std((2, 3), keepdim=True)
+    return images + strength * detail * torch.randn_like(images)
 
 
 def _strongly_changed(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
@@ -122,4 +137,5 @@ def adapted(
             mean.lerp_(value, 1 - _MOMENTUM)
 
     fit(student, torch.optim.Adam(student.parameters(), recipe.rate, fused=True), loss_at, run, follow)
-    return Segmenter(teacher, start.labels)
+    _balance(result := Segmenter(teacher, start.labels), pictures, marks)
+    return result

@@ -26,7 +26,7 @@ def evaluate(
 ) -> tuple[dict[str, Any], list[str], Report]:
     """The figures, the same in words, and the report."""
     model, depth = examiner.model, examiner.bit_depth or examiner.model.bit_depth
-    report, listed = Report(f"Evaluation of {model.name}"), []
+    report, listed = Report(f"Evaluation of {model.name}"), list[samples.Sample | masks.Masked]()
     if model.segments:
         result = scoring.scored(model, _examples(model, chosen := _in(masks.read_masked(data, where), splits), depth))
         estimates, lines, listed = result.estimates(), scoring.in_words(f"{len(chosen)} images", result), [*chosen]

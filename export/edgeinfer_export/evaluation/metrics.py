@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-METRICS = ("accuracy", "precision", "recall", "f1", "auc", "false_alarm_rate")
 MIN_GROUPS = 5  # fewer say nothing about the next print
 _DRAWS = 1000
 

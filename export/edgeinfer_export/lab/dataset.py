@@ -52,7 +52,7 @@ class Dataset:
 def load(samples: Sequence[Sample], labels: list[str], side: int, bit_depth: int | None, seed: int) -> Dataset:
     if len(labels) < 2:
         raise EdgeinferError(f"there is only the class {labels[0]}: training needs at least two")
-    pages, pixels, fingerprints, sides = [], [], [], set()
+    pages, pixels, fingerprints, sides = [], [], [], set[int]()
     for sample, rgb in each_picture(samples, bit_depth):
         pages.append(sample)
         pixels.append(np.rint(255 * kernels.resize_normalize(rgb, (side, side))).astype(np.uint8).transpose(1, 2, 0))
