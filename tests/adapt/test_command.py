@@ -32,7 +32,7 @@ def test_step_by_step_to_a_better_model(cli, segmenter, views, tmp_path, monkeyp
     assert cli(*command, "--until", "integrate").status == 0
     assert (len(list(tmp_path.glob("**/labels-*.png"))), (tmp_path / "new.eim").exists()) == (8, False)
     monkeypatch.delattr(preparing, "integrated")
-    assert "on 1 eyes left out" in cli(*command, "--ablation").out
+    assert "on 1 eye left out" in cli(*command, "--ablation").out
 
     def score(path):
         mask = edgeinfer.load(path).predict(on_the_new_device(truth := vessel_map(99, 128))).mask

@@ -87,6 +87,9 @@ def test_a_vessel_keeps_its_kind_along_a_stretch():
     view = View(Path(), pixels=np.full((40, 40, 3), 99, np.uint8))
     labels = integrated([view], [chances], Ground(0, [np.eye(3).tolist()]), ["background", "artery", "vein"])[0]
     assert (labels[20, 5:35] == 1).all()
+    view.pixels[:, :12] = 0  # the camera's surround
+    labels = integrated([view], [chances], Ground(0, [np.eye(3).tolist()]), ["background", "artery", "vein"])[0]
+    assert (labels[20, :9].any(), labels[20, 12:35].all()) == (False, True)
 
 
 def test_the_teachers_thresholds():

@@ -55,6 +55,7 @@ def integrated(
             total += weight[..., None] * warp(np.ascontiguousarray(theirs[..., shared]), matrix, size)
             weights += weight
         found[target] = _labels(own, total / weights[..., None], shared, vessels_only)
+        found[target] *= field_of_view(views[target].pixels, 0)
     return found
 
 

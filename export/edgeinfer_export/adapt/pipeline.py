@@ -125,7 +125,7 @@ def _compared(
     doubts = warnings_from(signs[SOURCE], signs[ADAPTED])
     which = "left out of adapting" if unseen else "that it adapted on, which flatters it"
     agreement = (
-        f"Agreement between views, on {len(eyes)} eyes {which}: "
+        f"Agreement between views, on {len(eyes)} eye{'s' * (len(eyes) > 1)} {which}: "
         f"{signs[SOURCE].agreement:.3f} before, {signs[ADAPTED].agreement:.3f} after."
     )
     report.heading("Adapt")

@@ -39,13 +39,13 @@ class Features:
         return cls(ridges, field, [_keys(picture.clip(0, 255).astype(np.uint8), field) for picture in pictures])
 
 
-def field_of_view(pixels: np.ndarray) -> np.ndarray:
+def field_of_view(pixels: np.ndarray, margin: int = 5) -> np.ndarray:
     """Without a camera's black surround, whose rim would match that of any other eye."""
     if pixels.shape[2] != 3:
         return np.ones(pixels.shape[:2], bool)
     light = cv2.blur(pixels.max(2), (5, 5))
     lit = ndimage.binary_fill_holes(light > min(light.min(), 30) + 0.1 * np.percentile(light, 80))
-    return cv2.erode(lit.astype(np.uint8), np.ones((11, 11), np.uint8)) > 0
+    return cv2.erode(lit.astype(np.uint8), np.ones((2 * margin + 1,) * 2, np.uint8)) > 0
 
 
 def _ridges(grey: np.ndarray, field: np.ndarray) -> np.ndarray:

@@ -45,9 +45,8 @@ def _blended(one: Prepared) -> bytes:
 def add_integrated(report: Report, eyes: Sequence[Prepared], labels: tuple[str, ...]) -> None:
     report.heading("Integrate")
     report.note("The labels that the views give together. They are model-labelled.")
-    shown = [(one.eye.views[0], one.labels[0]) for one in eyes[:_SHOWN]]
-    pictures = [(encode_jpeg(overlay(view.pixels, marks, labels), _SIDE), view.path.name) for view, marks in shown]
-    report.gallery(pictures, large=True)
+    shown = {one.eye.name: overlay(one.eye.views[0].pixels, one.labels[0], labels) for one in eyes[:_SHOWN]}
+    report.gallery([(encode_jpeg(picture, _SIDE), name) for name, picture in shown.items()], large=True)
 
 
 def add_signs(report: Report, signs: dict[str, Signs], eyes: Sequence[Prepared], labels: tuple[str, ...]) -> None:
@@ -62,5 +61,5 @@ def add_signs(report: Report, signs: dict[str, Signs], eyes: Sequence[Prepared],
     for at, one in enumerate(eyes[:_SHOWN]):
         view = one.eye.views[0]
         shown = [as_seen(view.pixels), *(overlay(view.pixels, found.anchors[at], labels) for found in (before, after))]
-        captions = (view.path.name, "before", "after")
+        captions = (f"{one.eye.name}: {view.path.name}", "before", "after")
         report.gallery(list(zip((encode_jpeg(one, _SIDE) for one in shown), captions, strict=True)), large=True)
