@@ -15,7 +15,7 @@ from edgeinfer_export.training import warm_cosine
 
 LOADED_SIDE = 2 * SIDE  # warping at the final size would blur
 _BATCH, _RATE = 50, 2e-3
-_WARP = {"degrees": 15, "zoom": 0.2, "shift": 0.06}
+_WARP = {"degrees": 10, "zoom": 0.08, "shift": 0.03}
 
 
 def small(images: torch.Tensor) -> torch.Tensor:
