@@ -1,18 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 2
 PIP = $(VENV)/bin/python -m pip install --quiet
 RIGS = .rigs/octoprint1/ready .rigs/octoprint2/ready .rigs/moonraker/ready .rigs/oldest/ready
 
 export ORT_DISABLE_TELEMETRY = 1
+# Packages are compiled as they are first imported, and that must be kept: the tests start Python many times.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint fuzz test-arm portable
+.PHONY: demo test setup programs lint fuzz test-arm portable
 
 demo: $(VENV)/demo-ready
 	$(VENV)/bin/edgeinfer demo $(ARGS)
 
-test: $(VENV)/dev-ready $(RIGS)
+test: setup
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
+
+setup: $(VENV)/dev-ready $(RIGS) programs
+
+programs:
 	scripts/system-packages.sh
-	$(VENV)/bin/python -m pytest $(ARGS)
 
 lint: $(VENV)/dev-ready
 	$(VENV)/bin/ruff check .
@@ -38,7 +45,7 @@ $(VENV)/demo-ready: pyproject.toml | $(VENV)/bin/python
 	touch $@
 
 $(VENV)/dev-ready: pyproject.toml | $(VENV)/bin/python
-	$(PIP) torch==2.13.0 -e '.[dev]'
+	$(PIP) --no-compile torch==2.13.0 -e '.[dev]'
 	touch $@
 
 # Other programs that the tests run, each in an environment of its own. The two OctoPrints have nothing heavy,
@@ -49,5 +56,5 @@ $(VENV)/dev-ready: pyproject.toml | $(VENV)/bin/python
 .rigs/oldest/ready: PACKAGES = 'numpy==1.24.*' pillow==9.4.0 onnxruntime==1.18.0 numba==0.60.0 pytest
 .rigs/%/ready:
 	$(PYTHON) -m venv .rigs/$*
-	.rigs/$*/bin/python -m pip install --quiet $(PACKAGES)
+	.rigs/$*/bin/python -m pip install --quiet --no-compile $(PACKAGES)
 	touch $@

@@ -26,7 +26,7 @@ def test_one_bad_file_does_not_stop_a_folder(cli, footage, tmp_path):
         "defect",
         "no such file or directory",
     ]
-    assert result.objects[0].keys() == {"source", "label", "scores"}
+    assert result.objects[0].keys() == {"source", "label", "scores", "review"}
 
 
 def test_explain_marks_the_tangle_and_overwrites_nothing(cli, footage, tmp_path):
@@ -115,8 +115,8 @@ def test_record_keeps_whole_frames_in_a_new_folder_each_time(cli, footage, tmp_p
 def test_doctor_names_each_failure_and_goes_on(cli):
     dead = f"127.0.0.1:{free_port()}"
     result = cli("doctor", f"http://{dead}/", "--moonraker", dead, "--mqtt", dead, "--json")
-    assert [line["status"] for line in result.objects] == ["ok", "ok", "failed", "failed", "failed"]
-    assert all("check" in line["detail"].lower() for line in result.objects[2:])
+    assert [line["status"] for line in result.objects] == ["ok", "ok", "failed", "failed", "failed", "skipped"]
+    assert all("check" in line["detail"].lower() for line in result.objects[2:5])
 
 
 def test_doctor_tells_a_32_bit_system_by_its_pointers_not_its_kernel(cli, monkeypatch):

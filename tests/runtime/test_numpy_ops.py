@@ -57,6 +57,13 @@ CASES = [
     ("Split", [X, ints(1, 3)], {"axis": 1}),
     ("Unsqueeze", [X, ints(0, -1)], {}),
     ("LayerNormalization", [X, floats(6), floats(6)], {}),
+    ("InstanceNormalization", [X, floats(4), floats(4)], {}),
+    ("Resize", [X, floats(0), np.float32([1, 1, 2, 3])], {}),
+    (
+        "Resize",
+        [X, floats(0), np.float32([1, 1, 2, 2])],
+        {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
+    ),
     ("BatchNormalization", [X, floats(4), floats(4), floats(4), abs(floats(4))], {}),
     ("QuantizeLinear", [X, SCALE, np.uint8(100)], {}),
     ("DequantizeLinear", [(X * 30).astype(np.int8), abs(floats(4)), np.arange(4, dtype=np.int8)], {}),

@@ -64,7 +64,7 @@ def _balance(model: Segmenter, pictures: Sequence[np.ndarray], marks: Sequence[n
         found = np.bincount((chances * np.exp(shift)).argmax(1), minlength=len(shift))
         shift = (shift + np.log((wanted + 1) / (found + 1)).astype(np.float32)).clip(-2, 2)
     bias = list(model.network.parameters())[-1]
-    bias += bias.new_tensor(shift)
+    bias.add_(bias.new_tensor(shift))
 
 
 def ramp(ends: tuple[float, float], progress: float) -> float:
