@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import cv2
 import numpy as np
@@ -14,9 +15,12 @@ from edgeinfer_export.vessels.crops import warp
 _SCALES, _DEGREES, _SHEAR, _PERSPECTIVE = (0.5, 2.0), 15.0, 0.5, 0.01  # the paper's checks
 _KEY_POINTS, _RATIO = 1200, 0.92
 _KEY_SCALE = 0.6  # SIFT doubles its picture, and key points only have to be roughly right
-_BLOCK, _SEARCHES = 16, (10, 6, 3)  # pixels each way
-_BLOCKS_ACROSS = 36
+_BLOCK = 16  # pixels each way
+_SEARCHES = ((10, 14), (6, 14), (3, 24))  # pixels each way, and blocks across
 _LEAST_BLOCKS, _LEAST_SHARE, _LEAST_CORRELATION = 12, 0.4, 0.3
+
+Keys = tuple[np.ndarray, np.ndarray]
+"""Points and their descriptors."""
 
 
 class Unregistered(Exception):
@@ -28,22 +32,24 @@ class Features:
     ridges: np.ndarray
     """Vessels as bright lines on an even ground, whatever the modality."""
     field: np.ndarray
-    keys: list[tuple[np.ndarray, np.ndarray]]
-    """Points and descriptors, of the image and of the predicted vessels."""
+    vessel_keys: Keys
 
     @classmethod
     def of(cls, pixels: np.ndarray, vessels: np.ndarray) -> Features:
         field = field_of_view(pixels)
         ridges = _ridges(as_seen(pixels)[..., 1].astype(np.float32), field)
-        pictures = (128 + 40 * ridges, 255 * cv2.GaussianBlur(vessels, (0, 0), 1.2))
-        return cls(ridges, field, [_keys(picture.clip(0, 255).astype(np.uint8), field) for picture in pictures])
+        return cls(ridges, field, _keys(255 * cv2.GaussianBlur(vessels, (0, 0), 1.2), field))
+
+    @cached_property
+    def image_keys(self) -> Keys:
+        return _keys(128 + 40 * self.ridges, self.field)
 
 
 def field_of_view(pixels: np.ndarray, margin: int = 5) -> np.ndarray:
     """Without a camera's black surround, whose rim would match that of any other eye."""
     if pixels.shape[2] != 3:
         return np.ones(pixels.shape[:2], bool)
-    light = cv2.blur(pixels.max(2), (5, 5))
+    light = cv2.blur(reduce(np.maximum, cv2.split(pixels)), (5, 5))
     lit = ndimage.binary_fill_holes(light > min(light.min(), 30) + 0.1 * np.percentile(light, 80))
     return cv2.erode(lit.astype(np.uint8), np.ones((2 * margin + 1,) * 2, np.uint8)) > 0
 
@@ -61,12 +67,15 @@ def _ridges(grey: np.ndarray, field: np.ndarray) -> np.ndarray:
     return -even if even.any() and stats.skew(even[field]) < 0 else even
 
 
-def _keys(picture: np.ndarray, field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _keys(picture: np.ndarray, field: np.ndarray) -> Keys:
     """Upright SIFT: views turn little, and an orientation measured on a vessel is unreliable."""
     sift = cv2.SIFT.create(_KEY_POINTS, contrastThreshold=0.02, edgeThreshold=20)
     picture, inside = (
         cv2.resize(one, None, fx=_KEY_SCALE, fy=_KEY_SCALE, interpolation=cv2.INTER_AREA)
-        for one in (np.pad(picture, (0, 1), "edge"), np.pad(field, (0, 1)).astype(np.uint8))
+        for one in (
+            np.pad(picture.clip(0, 255).astype(np.uint8), (0, 1), "edge"),
+            np.pad(field, (0, 1)).astype(np.uint8),
+        )
     )
     found = {point.pt: point for point in sift.detect(picture, inside)}
     for point in found.values():
@@ -79,11 +88,18 @@ def _keys(picture: np.ndarray, field: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def register(fixed: Features, moving: Features) -> np.ndarray:
-    """The 3x3 matrix from `moving`'s pixels to `fixed`'s."""
-    matrix = _from_key_points(fixed, moving)
-    for search in _SEARCHES:
+    """The 3x3 matrix from `moving`'s pixels to `fixed`'s. The images' key points join in where the vessels' fail."""
+    keys = [(fixed.vessel_keys, moving.vessel_keys)]
+    try:
+        return _refined(fixed, moving, _from_key_points(keys))
+    except Unregistered:
+        return _refined(fixed, moving, _from_key_points([*keys, (fixed.image_keys, moving.image_keys)]))
+
+
+def _refined(fixed: Features, moving: Features, matrix: np.ndarray) -> np.ndarray:
+    for search, across in _SEARCHES:
         check(matrix)
-        matrix, share = _from_blocks(fixed, moving, matrix, search)
+        matrix, share = _from_blocks(fixed, moving, matrix, search, across)
     check(matrix)
     both = fixed.field & (warp(moving.field.astype(np.uint8), matrix, fixed.field.shape) > 0)
     one, other = fixed.ridges[both], warp(moving.ridges, matrix, fixed.field.shape)[both]
@@ -104,10 +120,10 @@ def check(matrix: np.ndarray) -> None:
         raise Unregistered("the shear or perspective would be too strong")
 
 
-def _from_key_points(fixed: Features, moving: Features) -> np.ndarray:
+def _from_key_points(keys: list[tuple[Keys, Keys]]) -> np.ndarray:
     """A similarity, because two right matches define one, and views that barely overlap give few."""
     pairs = []
-    for (points, descriptors), (others, their_descriptors) in zip(moving.keys, fixed.keys, strict=True):
+    for (others, their_descriptors), (points, descriptors) in keys:
         if len(points) and len(others):
             distance = np.sqrt((2 - 2 * descriptors @ their_descriptors.T).clip(0))
             best, (first, second) = distance.argmin(1), np.partition(distance, 1, axis=1)[:, :2].T
@@ -121,13 +137,15 @@ def _from_key_points(fixed: Features, moving: Features) -> np.ndarray:
     raise Unregistered("too few key points match")
 
 
-def _from_blocks(fixed: Features, moving: Features, matrix: np.ndarray, search: int) -> tuple[np.ndarray, float]:
+def _from_blocks(
+    fixed: Features, moving: Features, matrix: np.ndarray, search: int, across: int
+) -> tuple[np.ndarray, float]:
     """A better matrix, and the share of the blocks that agree with it."""
     size, reach = fixed.field.shape, _BLOCK + search
     moved = warp(moving.ridges, matrix, size)
     both = fixed.field & (warp(moving.field.astype(np.uint8), matrix, size) > 0)
     usable = cv2.blur(both.astype(np.float32), (2 * _BLOCK + 1,) * 2) > 0.75
-    step = max(6, round(np.sqrt(usable.sum()) / _BLOCKS_ACROSS * 1.5))
+    step = max(6, round(np.sqrt(usable.sum()) / across))
     centres = np.argwhere(usable[reach:-reach:step, reach:-reach:step]) * step + reach
     pairs = []
     for row, column in centres:
