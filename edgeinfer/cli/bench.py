@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     cases = suite.results_of(args.model, 5 * _SECONDS_A_CASE) if args.model else everything
     if not args.json:
         common.tell(
-            "Best times, one thread; frames are 720p. A first call compiles a kernel, or loads it from the cache."
+            "Best times, one thread; print frames are 720p. A first call compiles a kernel, or loads it from the cache."
         )
         common.tell(table.HEADER)
     results = []
