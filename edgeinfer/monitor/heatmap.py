@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 LONGEST_SIDE = 800
 
@@ -22,7 +22,8 @@ def with_heat(rgb: np.ndarray, heat: np.ndarray) -> np.ndarray:
     tint = Image.merge("RGB", (level.point(lambda _: 255), level.point(lambda v: 255 - v), level.point(lambda _: 0)))
     # The tint stays light so that the strands show through it; the outline shows on a red part too.
     picture.paste(tint, mask=level.point(lambda v: min(90, max(0, v - 60))))
-    picture.paste((255, 255, 0), mask=level.point(lambda v: 255 * (116 <= v <= 140)))
+    softened = level.point(lambda v: 255 * (v >= 128)).filter(ImageFilter.BoxBlur(2))
+    picture.paste((255, 255, 0), mask=softened.point(lambda v: 255 * (30 < v < 225)))
     return np.asarray(picture)
 
 
