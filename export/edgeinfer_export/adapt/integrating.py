@@ -10,7 +10,7 @@ from scipy import ndimage
 from skimage.morphology import skeletonize
 
 from edgeinfer_export.adapt.grounding import Ground
-from edgeinfer_export.adapt.registering import field_of_view
+from edgeinfer_export.adapt.registering import lit_area, without_rim
 from edgeinfer_export.adapt.views import DISC, MACULA, View
 from edgeinfer_export.vessels.crops import warp
 
@@ -41,7 +41,8 @@ def integrated(
     """Labels for each view but the auxiliary ones. Each is warped straight onto each other, to blur it only once."""
     shared = shared_classes(labels)
     vessels_only = all(labels[at].lower() in VESSELS for at in shared)
-    says = [_say(view) for view in views]
+    lit = [lit_area(view.pixels) for view in views]
+    says = [_say(area) for area in lit]
     found = {}
     for target in (at for at, view in enumerate(views) if not view.auxiliary):
         size, own = chances[target].shape[:2], chances[target]
@@ -54,13 +55,12 @@ def integrated(
                 weight[inside] *= is_reliable(view, region)
             total += weight[..., None] * warp(np.ascontiguousarray(theirs[..., shared]), matrix, size)
             weights += weight
-        found[target] = _labels(own, total / weights[..., None], shared, vessels_only)
-        found[target] *= field_of_view(views[target].pixels, 0)
+        found[target] = _labels(own, total / weights[..., None], shared, vessels_only) * lit[target]
     return found
 
 
-def _say(view: View) -> np.ndarray:
-    inside = np.pad(field_of_view(view.pixels), 1).astype(np.uint8)
+def _say(lit: np.ndarray) -> np.ndarray:
+    inside = np.pad(without_rim(lit), 1).astype(np.uint8)
     return np.minimum(cv2.distanceTransform(inside, cv2.DIST_L2, 3)[1:-1, 1:-1] / _RIM, 1)
 
 

@@ -45,13 +45,26 @@ class Features:
         return _keys(128 + 40 * self.ridges, self.field)
 
 
-def field_of_view(pixels: np.ndarray, margin: int = 5) -> np.ndarray:
-    """Without a camera's black surround, whose rim would match that of any other eye."""
+def lit_area(pixels: np.ndarray) -> np.ndarray:
+    """Without a camera's black surround."""
     if pixels.shape[2] != 3:
         return np.ones(pixels.shape[:2], bool)
     light = cv2.blur(reduce(np.maximum, cv2.split(pixels)), (5, 5))
-    lit = ndimage.binary_fill_holes(light > min(light.min(), 30) + 0.1 * np.percentile(light, 80))
-    return cv2.erode(lit.astype(np.uint8), np.ones((2 * margin + 1,) * 2, np.uint8)) > 0
+    return ndimage.binary_fill_holes(light > min(light.min(), 30) + 0.1 * np.percentile(light, 80))
+
+
+def without_rim(lit: np.ndarray) -> np.ndarray:
+    """The rim of one eye's picture would match that of any other."""
+    return cv2.erode(lit.astype(np.uint8), np.ones((11, 11), np.uint8)) > 0
+
+
+def field_of_view(pixels: np.ndarray) -> np.ndarray:
+    return without_rim(lit_area(pixels))
+
+
+def overlap(fixed: np.ndarray, moving: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Where both fields of view see, in `fixed`'s pixels."""
+    return fixed & (warp(moving.astype(np.uint8), matrix, fixed.shape) > 0)
 
 
 def _ridges(grey: np.ndarray, field: np.ndarray) -> np.ndarray:
@@ -101,7 +114,7 @@ def _refined(fixed: Features, moving: Features, matrix: np.ndarray) -> np.ndarra
         check(matrix)
         matrix, share = _from_blocks(fixed, moving, matrix, search, across)
     check(matrix)
-    both = fixed.field & (warp(moving.field.astype(np.uint8), matrix, fixed.field.shape) > 0)
+    both = overlap(fixed.field, moving.field, matrix)
     one, other = fixed.ridges[both], warp(moving.ridges, matrix, fixed.field.shape)[both]
     if share < _LEAST_SHARE or one @ other <= _LEAST_CORRELATION * np.linalg.norm(one) * np.linalg.norm(other):
         raise Unregistered("the vessels do not line up")
@@ -143,7 +156,7 @@ def _from_blocks(
     """A better matrix, and the share of the blocks that agree with it."""
     size, reach = fixed.field.shape, _BLOCK + search
     moved = warp(moving.ridges, matrix, size)
-    both = fixed.field & (warp(moving.field.astype(np.uint8), matrix, size) > 0)
+    both = overlap(fixed.field, moving.field, matrix)
     usable = cv2.blur(both.astype(np.float32), (2 * _BLOCK + 1,) * 2) > 0.75
     step = max(6, round(np.sqrt(usable.sum()) / across))
     centres = np.argwhere(usable[reach:-reach:step, reach:-reach:step]) * step + reach

@@ -10,7 +10,7 @@ import numpy as np
 from edgeinfer_export.adapt.grounding import Ground
 from edgeinfer_export.adapt.integrating import shared_classes
 from edgeinfer_export.adapt.preparing import Readers
-from edgeinfer_export.adapt.registering import field_of_view
+from edgeinfer_export.adapt.registering import field_of_view, overlap
 from edgeinfer_export.adapt.views import Eye
 from edgeinfer_export.vessels.crops import warp
 from edgeinfer_export.vessels.scoring import dice
@@ -44,7 +44,7 @@ def signs_of(readers: Readers, eyes: Sequence[tuple[Eye, Ground]]) -> Signs:
             counts += np.bincount(masks[at].ravel(), minlength=len(labels)) * (not view.auxiliary)
             if at != ground.anchor:
                 matrix = ground.between(at, ground.anchor)
-                both = seen & (warp(field_of_view(view.pixels).astype(np.uint8), matrix, seen.shape) > 0)
+                both = overlap(seen, field_of_view(view.pixels), matrix)
                 moved = warp(masks[at], matrix, seen.shape, labels=True)[both]
                 found += [dice(anchor[both] == index, moved == index) for index in shared_classes(labels)]
         by_eye.append(np.nan_to_num(found).mean())  # to find nothing twice is not to agree
