@@ -24,14 +24,14 @@ def data(tmp_path_factory):
     return write_classes(tmp_path_factory.mktemp("patches"), 16)
 
 
-def tumour_scores(path):
-    """Of a new patch of each class. The back ends and the float32 twin must agree on them."""
+def check_predictions(path):
     rng = np.random.default_rng(1)
     models = [Model(ModelFile.open(path), backend=backend) for backend in ("onnxruntime", "numpy")]
-    models.append(edgeinfer.load(path.with_suffix(".float32.eim")))
-    scores = np.array([[one.predict(x).scores["tumour"] for one in models] for x in (patch(0, rng), patch(1, rng))])
-    assert np.ptp(scores, axis=1).max() < 0.05
-    return scores[:, 0]
+    for kind, label in enumerate(models[0].labels):
+        picture = patch(kind, rng)
+        found = [model.predict(picture) for model in (*models, edgeinfer.load(path.with_suffix(".float32.eim")))]
+        assert [one.label for one in found] == [label] * 3
+        assert np.ptp([one.scores[label] for one in found]) < 0.05
 
 
 def test_both_networks_are_of_the_papers_size():
@@ -42,7 +42,7 @@ def test_both_networks_are_of_the_papers_size():
 def test_capsnet(cli, data, tmp_path):
     options = ["--epochs", 15, "--folds", 0, "--work", tmp_path]
     assert cli("train", "capsnet", data, "-o", tmp_path / "m.eim", *options).status == 0
-    assert tumour_scores(tmp_path / "m.eim").round().tolist() == [0, 1]
+    check_predictions(tmp_path / "m.eim")
     stages = ModelFile.open(tmp_path / "m.eim").manifest["stages"]
     assert {stage.get("kernel") for stage in stages} >= {"acsf", "lbp", "squash", "votes", "route"}
     [network, _] = cli("bench", "--model", tmp_path / "m.eim", "--json").objects
@@ -62,7 +62,7 @@ def test_ga_svm(cli, data, tmp_path, monkeypatch):
     monkeypatch.setattr(pipeline, "resnet18", lambda: ResNet18().eval())  # tests download nothing
     options = ["--layers", 1, "--runs", 2, "--population", 6, "--generations", 3, "--work", tmp_path]
     assert cli("train", "ga-svm", data, "-o", tmp_path / "m.eim", *options).status == 0
-    assert tumour_scores(tmp_path / "m.eim").round().tolist() == [0, 1]
+    check_predictions(tmp_path / "m.eim")
     assert all(words in (tmp_path / "m.html").read_text() for words in ("all maps", "majority"))
 
 
@@ -73,8 +73,7 @@ def test_pcam_in_two_processes_then_resumed_and_evaluated(cli, data, tmp_path):
         list(map(str, [sys.executable, "-m", *launch, "-m", "edgeinfer", *command])), capture_output=True, text=True
     )
     assert (done.returncode, done.stdout.count("Wrote")) == (0, 1), done.stderr
-    normal, tumour = tumour_scores(tmp_path / "m.eim")
-    assert tumour > normal + 0.2  # thirty steps part the classes, but do not yet centre the threshold
+    check_predictions(tmp_path / "m.eim")
     [checkpoint] = tmp_path.glob("m/*.pt")
     before = checkpoint.read_bytes()
     assert (cli(*command).status, checkpoint.read_bytes() == before) == (0, True)
@@ -82,6 +81,7 @@ def test_pcam_in_two_processes_then_resumed_and_evaluated(cli, data, tmp_path):
     assert "other data or settings" in cli(*command, "--seed", 1).err
 
     [figures] = cli("eval", data, "--model", tmp_path / "m.eim", "-o", tmp_path / "r.html", "--json").objects
+    # Thirty steps part the classes, but leave a few tumours just under the threshold.
     assert (figures["images"], figures["auc"]["value"]) == (32, 1)
 
 

@@ -14,12 +14,15 @@ from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile, shipped_models
 from tests.support.programs import ROOT, rig_python
 
+LICENCES = {"con4vit": "CC BY-SA 4.0", "con4vit-food": "CC BY-SA 4.0", "pcam": "CC0"}
 
-@pytest.mark.parametrize("name", shipped_models())
+
+@pytest.mark.parametrize("name", LICENCES)
 def test_shipped_models_are_small_int8_and_have_a_card(name):
+    assert set(shipped_models()) == set(LICENCES)
     path = ROOT / "edgeinfer/models" / f"{name}.eim"
     assert path.stat().st_size < 8e6
-    assert ("CC0" if name == "pcam" else "CC BY-SA 4.0") in path.with_suffix(".md").read_text()
+    assert LICENCES[name] in path.with_suffix(".md").read_text()
     file = ModelFile.open(name)
     weights = json.loads(file.members["stage0.json"])["weights"].values()
     assert sum(np.prod(w["shape"]) for w in weights if w["dtype"] == "|i1") > 0.8 * sum(
