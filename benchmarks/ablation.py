@@ -20,7 +20,7 @@ from edgeinfer_export.datasets import read_stills, train_and_dev
 from edgeinfer_export.evaluation.metrics import auc
 from edgeinfer_export.training import Run, fit
 
-from edgeinfer.runtime.places import pool
+from edgeinfer.runtime.score_map import pool
 from edgeinfer.sources.images import read_image
 
 SOURCES = ("snu_web", "yt_grey", "honeycomb", "hiltes_own")

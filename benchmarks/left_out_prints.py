@@ -11,8 +11,8 @@ from edgeinfer_export.datasets import CHOOSING_SPLITS, prints_beside, read_still
 from edgeinfer_export.evaluation import prints
 from edgeinfer_export.training import Run
 
-from edgeinfer.monitor.settings import WatchSettings
 from edgeinfer.runtime.model import Model
+from edgeinfer.watch.spec import WatchSpec
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path)
@@ -33,7 +33,7 @@ for fold in range(2):
     model = Model(pipeline.shipped_configuration("fold", train, dev, dev_prints, recipe, run, cache, left_out=groups))
     print(f"fold {fold}: dev AUC {model.file.manifest['results']['auc_int8']}, thresholds {model.thresholds}")
     for whole in held:
-        results.append(result := prints.replay_print(model, WatchSettings(), whole))
+        results.append(result := prints.replay_print(model, WatchSpec(), whole))
         peak = max(score or 0 for score in result.scores[result.onset :])
         print(f"  {result.name}: {prints.outcome(result)}; peak score {peak:.2f}", flush=True)
 print(prints.in_words(prints.totals(results)))

@@ -27,9 +27,9 @@ from tests.support.mosquitto import Mosquitto
 def raise_alerts(folder, url, more):
     import edgeinfer
     from edgeinfer.bench import scene
-    from edgeinfer.mqtt.broker import Broker
-    from edgeinfer.outlets import Outlets
     from edgeinfer.printers.base import PRINTING
+    from edgeinfer.sinks.mqtt.broker import Broker
+    from edgeinfer.sinks.opening import Outlets
     from edgeinfer.sources.frames import Frame
     from tests.support.watching import Rig
 

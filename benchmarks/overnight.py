@@ -13,7 +13,7 @@ from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.scene import Print
 
 import edgeinfer
-from edgeinfer.monitor.judge import Judge
+from edgeinfer.detect.judge import Judge
 from edgeinfer.sources.frames import Frame
 
 HOUR, ONSET = 3600, 1800

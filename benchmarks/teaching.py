@@ -12,10 +12,10 @@ from edgeinfer_export.datasets import prints_beside, read_stills
 from edgeinfer_export.evaluation import prints
 
 import edgeinfer
-from edgeinfer.monitor.settings import WatchSettings
-from edgeinfer.monitor.teaching import as_example, teach
 from edgeinfer.runtime.model import Model
 from edgeinfer.sources.images import find_images, read_image
+from edgeinfer.teach.teaching import as_example, teach
+from edgeinfer.watch.spec import WatchSpec
 
 DRAWS = 3
 data = Path(sys.argv[1])
@@ -55,9 +55,7 @@ for name, frames in printers.items():
             base, [as_example(read_image(frames[i][0]), "defect" if frames[i][1] else "ok") for i in chosen]
         )
         seconds, taught = time.perf_counter() - started, Model(file)
-        replays = [
-            prints.replay_print(taught, WatchSettings(), whole) for whole in wholes if not whole.defect and not draw
-        ]
+        replays = [prints.replay_print(taught, WatchSpec(), whole) for whole in wholes if not whole.defect and not draw]
         rows.append(
             [
                 errors(base, others),

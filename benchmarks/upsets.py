@@ -14,7 +14,7 @@ from edgeinfer_export.evaluation.prints import PrintResult
 from edgeinfer_export.render.optics import night_vision, through_webcam
 
 import edgeinfer
-from edgeinfer.monitor.judge import Judge
+from edgeinfer.detect.judge import Judge
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.opening import replay
 

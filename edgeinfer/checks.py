@@ -20,8 +20,8 @@ from edgeinfer.backend import accelerated_by
 from edgeinfer.errors import EdgeinferError, one_line
 
 if TYPE_CHECKING:
-    from edgeinfer.mqtt.broker import Broker
     from edgeinfer.printers.base import Printer
+    from edgeinfer.sinks.mqtt.broker import Broker
 
 # Wheels for 32-bit Pis link to libraries that the system may lack.
 _REQUIRED = {
@@ -71,7 +71,7 @@ def model(name_or_path: str) -> str:
 
 
 def camera(source: str) -> str:
-    from edgeinfer.monitor.picture import why_unusable
+    from edgeinfer.detect.picture import why_unusable
     from edgeinfer.sources.opening import is_recording, open_camera, replay
     from edgeinfer.web import redacted
 
@@ -99,7 +99,7 @@ def printer(found: Printer) -> str:
 
 
 def broker(address: Broker) -> str:
-    from edgeinfer.mqtt.broker import refusal
+    from edgeinfer.sinks.mqtt.broker import refusal
 
     client, answers = address.client(), []
     client.on_connect = lambda _client, _data, _flags, code, *_: answers.append(refusal(code))
@@ -127,7 +127,7 @@ def broker(address: Broker) -> str:
 
 
 def notifications(urls: Sequence[str]) -> str | None:
-    from edgeinfer import notify
+    from edgeinfer.sinks import notifications as notify
 
     notice = notify.Notice("edgeinfer: a test", "Notifications work.", "info", lambda: None)
     for number, service in enumerate(notify.services(urls), 1):

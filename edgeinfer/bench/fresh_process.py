@@ -26,7 +26,7 @@ def _judge_with(model: str | None) -> Callable[[bytes], Any]:
         if plain is None:
             sys.exit("the plain way needs OpenCV and ONNX Runtime")
         return plain.judge
-    from edgeinfer.monitor.judge import Judge
+    from edgeinfer.detect.judge import Judge
     from edgeinfer.sources.frames import Frame
 
     judge = Judge(edgeinfer.load(model))

@@ -9,9 +9,9 @@ from typing import Any
 import edgeinfer
 from edgeinfer.bench.peers import PLAIN_WAY, PlainWay
 from edgeinfer.bench.timing import Result, race
+from edgeinfer.detect.judge import Judge
+from edgeinfer.detect.picture import why_unusable
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.monitor.judge import Judge
-from edgeinfer.monitor.picture import why_unusable
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import decode
 

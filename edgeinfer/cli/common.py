@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import printable
-from edgeinfer.monitor.settings import WatchSettings
-from edgeinfer.printers.profiles import DEFAULT_MODELS, FILAMENT, PauseProfile
+from edgeinfer.pausing.moves import DEFAULT_MODELS, FILAMENT, PauseProfile
 from edgeinfer.sources.view import Box
+from edgeinfer.watch.spec import WatchSpec
 
 if TYPE_CHECKING:
-    from edgeinfer.mqtt.broker import Broker
     from edgeinfer.printers.moonraker import Moonraker
     from edgeinfer.printers.octoprint import OctoPrint
+    from edgeinfer.sinks.mqtt.broker import Broker
 
 DEFAULT_NAME = "printer"
 _NOTIFY_VARIABLE = "EDGEINFER_NOTIFY"
-_DEFAULTS = WatchSettings()
+_DEFAULTS = WatchSpec()
 
 
 def print_json(value: Any) -> None:
@@ -95,9 +95,9 @@ def add_alarm(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--frame-seconds", type=float, metavar="S", help="the print time that one frame stands for")
 
 
-def settings_from(args: argparse.Namespace, **more: Any) -> WatchSettings:
+def settings_from(args: argparse.Namespace, **more: Any) -> WatchSpec:
     boxes = tuple(map(Box.parse, args.ignore))
-    return WatchSettings(
+    return WatchSpec(
         sensitivity=args.sensitivity,
         hold=args.hold,
         grace=args.grace,
@@ -153,7 +153,7 @@ def add_broker(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 def broker_from(args: argparse.Namespace) -> Broker | None:
     if not args.mqtt:
         return None
-    from edgeinfer.mqtt.broker import PASSWORD_VARIABLE, Broker
+    from edgeinfer.sinks.mqtt.broker import PASSWORD_VARIABLE, Broker
 
     return Broker.parse(args.mqtt, password=os.environ.get(PASSWORD_VARIABLE, ""), ca_file=args.mqtt_ca)
 

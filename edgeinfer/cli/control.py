@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from edgeinfer.cli import common
-from edgeinfer.monitor import control
+from edgeinfer.watch import control
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ import argparse
 from edgeinfer import checks
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.printers.profiles import DEFAULT_MODELS
+from edgeinfer.pausing.moves import DEFAULT_MODELS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

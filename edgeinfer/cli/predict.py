@@ -12,7 +12,7 @@ from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
 
 if TYPE_CHECKING:
-    from edgeinfer.lab.examiner import Examiner, Finding
+    from edgeinfer.lab.analyser import Analyser, Finding
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from edgeinfer.events import result_in_words
-    from edgeinfer.lab.examiner import Examiner
+    from edgeinfer.lab.analyser import Analyser
 
     model = edgeinfer.load(args.model)
     if args.explain and not (model.segments or model.tiles or "places" in model.file.manifest["outputs"]):
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     drawing = model.segments or args.explain
     folder = (args.output or Path("masks" if model.segments else "heatmaps")) if drawing else None
     failed = False
-    for result in _results(Examiner(model, args.bit_depth, args.microns_per_pixel), args.paths, folder):
+    for result in _results(Analyser(model, args.bit_depth, args.microns_per_pixel), args.paths, folder):
         failed |= "error" in result
         if args.json:
             common.print_json(result)
@@ -43,34 +43,34 @@ def run(args: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _results(examiner: Examiner, paths: list[str], folder: Path | None) -> Iterator[dict[str, Any]]:
+def _results(analyser: Analyser, paths: list[str], folder: Path | None) -> Iterator[dict[str, Any]]:
     for given in paths:
         sources = [given]
         if Path(given).is_dir():
             own_output = folder.resolve() if folder and folder.resolve() != Path(given).resolve() else None
-            sources = [str(path) for path in examiner.files_under(Path(given)) if path.parent.resolve() != own_output]
+            sources = [str(path) for path in analyser.files_under(Path(given)) if path.parent.resolve() != own_output]
         if not sources:
             yield {"source": given, "error": "no images can be read there"}
         for source in sources:
             try:
-                for page, pixels in examiner.pictures(Path(source)):
-                    finding = examiner.look(pixels, page)
-                    drawn = _drawn(examiner, Path(source), finding, folder) if folder else {}
+                for page, pixels in analyser.pictures(Path(source)):
+                    finding = analyser.look(pixels, page)
+                    drawn = _drawn(analyser, Path(source), finding, folder) if folder else {}
                     yield {"source": source, **finding.fields(), **drawn}
             except EdgeinferError as error:
                 yield {"source": source, "error": str(error)}
 
 
-def _drawn(examiner: Examiner, path: Path, finding: Finding, folder: Path) -> dict[str, str]:
+def _drawn(analyser: Analyser, path: Path, finding: Finding, folder: Path) -> dict[str, str]:
+    from edgeinfer.detect.heatmap import showing_size
     from edgeinfer.files import unused_path, write_atomically
     from edgeinfer.lab.pictures import pictures_of
-    from edgeinfer.monitor.heatmap import showing_size
     from edgeinfer.sources.images import read_image
 
-    shrunk = examiner.model.is_for_prints and finding.page is None and examiner.bit_depth is None
+    shrunk = analyser.model.is_for_prints and finding.page is None and analyser.bit_depth is None
     pixels = read_image(path, showing_size) if shrunk else finding.pixels
     stem, written = path.stem + (f"-page{finding.page}" if finding.page else ""), {}
-    for kind, (ending, data) in pictures_of(pixels, finding.prediction, examiner.model.labels).items():
+    for kind, (ending, data) in pictures_of(pixels, finding.prediction, analyser.model.labels).items():
         write_atomically(target := unused_path(folder / f"{stem}-{ending}"), data)
         written[kind] = str(target)
     return written

@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from edgeinfer.monitor.picture import why_unusable
+    from edgeinfer.detect.picture import why_unusable
     from edgeinfer.sources.images import encode_jpeg
     from edgeinfer.sources.opening import is_recording, replay
 

@@ -28,12 +28,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from edgeinfer.farm.config import read_farm
-    from edgeinfer.mqtt.board import ASKING, CLASH, QUIET, Board
+    from edgeinfer.sinks.mqtt.presence import ASKING, CLASH, QUIET, Presence
 
     broker = common.broker_from(args) or (args.config and read_farm(args.config).entries[0].outlets.broker)
     if not broker:
         raise EdgeinferError("give a broker with --mqtt, or a --config that has one")
-    board, shown, was_troubled = Board(broker), None, None
+    board, shown, was_troubled = Presence(broker), None, None
     try:
         time.sleep(_SETTLING)
         while True:

@@ -12,8 +12,8 @@ from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
 
 if TYPE_CHECKING:
-    from edgeinfer.monitor.teaching import Example
     from edgeinfer.runtime.modelfile import ModelFile
+    from edgeinfer.teach.teaching import Example
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from edgeinfer.monitor.teaching import examples_in, teach
     from edgeinfer.runtime.modelfile import ModelFile
+    from edgeinfer.teach.teaching import examples_in, teach
 
     model = edgeinfer.load(args.model)
     ok, defect = _read(args.ok, "ok"), _read(args.defect, "defect")
@@ -79,9 +79,9 @@ def _existing(path: Path) -> ModelFile:
 
 
 def _read(paths: list[Path], label: str) -> dict[bytes, tuple[Path, Example]]:
-    from edgeinfer.monitor.picture import why_unusable
-    from edgeinfer.monitor.teaching import MAX_EXAMPLES, as_example
+    from edgeinfer.detect.picture import why_unusable
     from edgeinfer.sources.images import find_images, read_image
+    from edgeinfer.teach.teaching import MAX_EXAMPLES, as_example
 
     for path in paths:
         if not path.exists():

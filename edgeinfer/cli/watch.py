@@ -13,14 +13,14 @@ import edgeinfer
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Event, Events, Listener, in_words
-from edgeinfer.monitor import control
-from edgeinfer.monitor.settings import ACTIONS, WatchSettings
-from edgeinfer.printers.profiles import DEFAULT_MODELS
+from edgeinfer.pausing.moves import DEFAULT_MODELS
+from edgeinfer.watch import control
+from edgeinfer.watch.spec import ACTIONS, WatchSpec
 
 if TYPE_CHECKING:
-    from edgeinfer.monitor.watch import Watch
-    from edgeinfer.outlets import Outlets
     from edgeinfer.runtime.model import Model
+    from edgeinfer.sinks.opening import Outlets
+    from edgeinfer.watch.loop import Watch
 
 _LAB_ONLY = ("csv", "pictures", "once", "bit_depth", "microns_per_pixel")
 
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--interval",
         type=float,
-        default=WatchSettings.interval,
+        default=WatchSpec.interval,
         metavar="S",
         help="seconds between frames (%(default)g)",
     )
@@ -74,9 +74,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _outlets(args: argparse.Namespace) -> Outlets:
-    from edgeinfer import notify
-    from edgeinfer.mqtt.broker import check_name
-    from edgeinfer.outlets import Outlets
+    from edgeinfer.sinks import notifications as notify
+    from edgeinfer.sinks.mqtt.broker import check_name
+    from edgeinfer.sinks.opening import Outlets
 
     broker, urls = common.broker_from(args), common.notify_from(args)
     if broker is None and (args.home_assistant or args.remote_commands):
@@ -132,7 +132,7 @@ def _tell_undelivered(count: int, what: str, *, kept: bool) -> None:
 
 
 def _watch_lab(
-    args: argparse.Namespace, model: Model, settings: WatchSettings, outlets: Outlets, stop: threading.Event
+    args: argparse.Namespace, model: Model, settings: WatchSpec, outlets: Outlets, stop: threading.Event
 ) -> int:
     from edgeinfer.lab.recorder import LabSettings
     from edgeinfer.lab.service import LabService
@@ -147,7 +147,7 @@ def _watch_lab(
     control.serve(listener, service.command)
     try:
         if not args.json:
-            common.tell(f"{model.name}, for research and not diagnosis, appends to {service.recorder.sheet.path}")
+            common.tell(f"{model.name}, for research and not diagnosis, appends to {service.recorder.csv.path}")
         service.outlets.wait_for_broker()
         service.run(args.source, settings.interval, stop)
     finally:
@@ -159,10 +159,10 @@ def _watch_lab(
 
 
 def _watch_print(
-    args: argparse.Namespace, model: Model, settings: WatchSettings, outlets: Outlets, stop: threading.Event
+    args: argparse.Namespace, model: Model, settings: WatchSpec, outlets: Outlets, stop: threading.Event
 ) -> int:
-    from edgeinfer.monitor.service import Service
     from edgeinfer.sources.opening import is_recording
+    from edgeinfer.watch.handle import Service
 
     if given := next((key for key in _LAB_ONLY if getattr(args, key)), None):
         raise EdgeinferError(f"--{given.replace('_', '-')} is for lab models, and {model.name} watches prints")

@@ -11,19 +11,19 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from edgeinfer import notify
 from edgeinfer.errors import EdgeinferError, one_line, require_range
 from edgeinfer.lab.recorder import LabSettings
-from edgeinfer.monitor import control
-from edgeinfer.monitor.settings import WatchSettings
-from edgeinfer.mqtt.broker import PASSWORD_VARIABLE, Broker, check_name
-from edgeinfer.outlets import Outlets
+from edgeinfer.pausing.moves import DEFAULT_MODELS, PauseProfile
 from edgeinfer.printers.moonraker import Moonraker
 from edgeinfer.printers.octoprint import OctoPrint
-from edgeinfer.printers.profiles import DEFAULT_MODELS, PauseProfile
 from edgeinfer.runtime.modelfile import shipped_models
+from edgeinfer.sinks import notifications as notify
+from edgeinfer.sinks.mqtt.broker import PASSWORD_VARIABLE, Broker, check_name
+from edgeinfer.sinks.opening import Outlets
 from edgeinfer.sources.opening import is_recording, open_camera
 from edgeinfer.sources.view import Box
+from edgeinfer.watch import control
+from edgeinfer.watch.spec import WatchSpec
 
 VERSION = 1
 MAX_BYTES, MAX_WATCHES = 2**20, 200
@@ -43,7 +43,7 @@ class Entry:
     name: str
     source: str | None
     model: str
-    settings: WatchSettings
+    settings: WatchSpec
     lab: LabSettings
     printer: Moonraker | OctoPrint | None
     folder: Path
@@ -158,7 +158,7 @@ class _Table:
 
     def _filled(self, settings: Any) -> Any:
         """One key at a time, so that the settings' own checks tell which is wrong."""
-        for key in (field.name for field in fields(settings) if field.name in self._values):
+        for key in (field.name for field in fields(settings) if field.name in self._values and field.name != "source"):
             with self._blaming(key):
                 value = self._values[key]
                 if key == "ignore":
@@ -177,7 +177,7 @@ class _Table:
         with self._blaming("notify"):
             urls = tuple(map(str, self._values.get("notify", ())))
             notify.services(urls)
-        settings, lab = self._filled(WatchSettings("pause")), self._filled(LabSettings())
+        settings, lab = self._filled(WatchSpec()), self._filled(LabSettings())
         return Entry(self._name, source, model, settings, lab, printer, folder, replace(outlets, notify=urls))
 
     def _printer(self, profile: PauseProfile) -> Moonraker | OctoPrint | None:

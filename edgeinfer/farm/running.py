@@ -13,7 +13,7 @@ from edgeinfer.events import Event, Events, Listener
 from edgeinfer.farm.config import Entry, Farm, blaming
 from edgeinfer.farm.schedule import Schedule
 from edgeinfer.farm.stations import Station
-from edgeinfer.lab.examiner import Examiner
+from edgeinfer.lab.analyser import Analyser
 from edgeinfer.runtime.model import Model
 
 _REVIEW_SECONDS, _CLOSING_SECONDS = 0.5, 15.0
@@ -61,7 +61,7 @@ def _check_fit(entry: Entry, model: Model) -> None:
     if not model.is_for_prints and entry.printer is not None:
         raise EdgeinferError(f"{model.name} is a lab model, and cannot watch a printer")
     if not model.is_for_prints:
-        Examiner(model, entry.lab.bit_depth, entry.lab.microns_per_pixel)
+        Analyser(model, entry.lab.bit_depth, entry.lab.microns_per_pixel)
 
 
 def _named(name: str, listener: Listener) -> Events:

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from edgeinfer.monitor.pace import Pace
+from edgeinfer.watch.pace import Pace
 
 _USABLE = 0.85  # of the workers' time: a queue that is always full would add delay and no frames
 _TURNS_AVERAGED = 5

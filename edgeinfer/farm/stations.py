@@ -6,19 +6,19 @@ import copy
 import threading
 from pathlib import Path
 
+from edgeinfer.detect.judge import Judge
 from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.events import Events
 from edgeinfer.farm.config import Entry
 from edgeinfer.lab.service import LabService
-from edgeinfer.monitor import control
-from edgeinfer.monitor.judge import Judge
-from edgeinfer.monitor.pace import Pace
-from edgeinfer.monitor.service import Service
 from edgeinfer.printers.moonraker import Moonraker
 from edgeinfer.printers.octoprint import OctoPrint
 from edgeinfer.runtime.model import Model
 from edgeinfer.sources.frames import Camera, Frame
 from edgeinfer.sources.opening import is_recording, open_camera
+from edgeinfer.watch import control
+from edgeinfer.watch.handle import Service
+from edgeinfer.watch.pace import Pace
 
 _RESTART_SECONDS = 10.0
 

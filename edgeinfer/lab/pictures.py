@@ -7,7 +7,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from edgeinfer.monitor import heatmap
+from edgeinfer.detect import heatmap
 from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.runtime.volumes import as_seen
 from edgeinfer.sources.images import encode_jpeg

@@ -15,10 +15,10 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError, require_range
 from edgeinfer.events import Events
 from edgeinfer.files import remove_drafts, write_atomically
-from edgeinfer.lab.examiner import Examiner
+from edgeinfer.lab.analyser import Analyser
 from edgeinfer.lab.ledger import Ledger, Result
 from edgeinfer.lab.pictures import pictures_of
-from edgeinfer.lab.sheet import Sheet, columns_for
+from edgeinfer.lab.results_csv import ResultsCsv, columns_for
 
 MAX_PICTURES = 500  # results that keep theirs, unless the user has chosen the folder
 
@@ -39,13 +39,13 @@ class LabSettings:
 
 
 class Recorder:
-    def __init__(self, examiner: Examiner, settings: LabSettings, events: Events, folder: Path, publish: bool) -> None:
-        self.examiner, self._events, self._publish = examiner, events, publish
+    def __init__(self, analyser: Analyser, settings: LabSettings, events: Events, folder: Path, publish: bool) -> None:
+        self.analyser, self._events, self._publish = analyser, events, publish
         self.ledger = Ledger(folder / "ledger.sqlite")
         self.pictures, self._pruned = (settings.pictures or folder / "pictures").absolute(), settings.pictures is None
         if self._pruned:
             remove_drafts(self.pictures)
-        self.sheet = Sheet(settings.csv or _own_sheet(folder, examiner), columns_for(examiner.model))
+        self.csv = ResultsCsv(settings.csv or _own_csv(folder, analyser), columns_for(analyser.model))
         self.count = self.failures = 0
         self._last: dict[str, Any] = {"score": None, "label": None, "review": None}
         self.blind: str | None = None
@@ -59,12 +59,12 @@ class Recorder:
         if self.ledger.has(identity):
             return
         try:
-            finding = self.examiner.look(pixels, page)
+            finding = self.analyser.look(pixels, page)
         except EdgeinferError as error:
             self._record(identity, {"source": source, **({"page": page} if page else {}), "error": str(error)})
             return
         drawn, jpeg = {}, None
-        for kind, (ending, data) in pictures_of(pixels, finding.prediction, self.examiner.model.labels).items():
+        for kind, (ending, data) in pictures_of(pixels, finding.prediction, self.analyser.model.labels).items():
             write_atomically(target := self.pictures / f"{identity}-{ending}", data)
             drawn[kind], jpeg = str(target), data
         self._record(identity, {"source": source, **finding.fields(), **drawn}, jpeg)
@@ -75,16 +75,16 @@ class Recorder:
 
     def _identity(self, source: str, page: int | None, content: bytes | np.ndarray) -> str:
         """A first page keeps its id when more are added. The letter keeps spreadsheets from reading it as a number."""
-        digest = hashlib.sha256(ascii((self.examiner.model.name, source, page or 1)).encode())
+        digest = hashlib.sha256(ascii((self.analyser.model.name, source, page or 1)).encode())
         digest.update(content if isinstance(content, bytes) else np.ascontiguousarray(content).data)
         return f"r{digest.hexdigest()[:20]}"
 
     def _record(self, identity: str, fields: Result, jpeg: bytes | None = None) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        result = {"id": identity, "time": time, "model": self.examiner.model.name, **fields}
+        result = {"id": identity, "time": time, "model": self.analyser.model.name, **fields}
         number = self.ledger.add(result, publish=self._publish)
         self.count, self.failures = self.count + 1, self.failures + ("error" in result)
-        self.write_sheet()
+        self.write_csv()
         self._events.emit("result", jpeg, **result)
         if "error" not in result:
             self._last = {
@@ -99,14 +99,14 @@ class Recorder:
                     with contextlib.suppress(OSError):
                         os.unlink(path)
 
-    def write_sheet(self) -> None:
+    def write_csv(self) -> None:
         """Rows wait in the ledger while the CSV cannot be written, as when a spreadsheet holds it open."""
         with self._events.reporting("csv"):
             while (number := self.ledger.next_unwritten()) is not None:
-                self.sheet.append(self.ledger.result(number))
+                self.csv.append(self.ledger.result(number))
                 self.ledger.written(number)
 
 
-def _own_sheet(folder: Path, examiner: Examiner) -> Path:
-    plain = "".join(character if character.isalnum() else "-" for character in examiner.model.name[:60])
+def _own_csv(folder: Path, analyser: Analyser) -> Path:
+    plain = "".join(character if character.isalnum() else "-" for character in analyser.model.name[:60])
     return folder / f"results-{plain}.csv"

@@ -15,15 +15,15 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
 from edgeinfer.lab import arrivals
+from edgeinfer.lab.analyser import Analyser
 from edgeinfer.lab.arrivals import Arrival, Arrivals
-from edgeinfer.lab.examiner import Examiner
 from edgeinfer.lab.recorder import LabSettings, Recorder
-from edgeinfer.monitor.pace import Pace
-from edgeinfer.outlets import Connected, Outlets
 from edgeinfer.runtime.model import Model
+from edgeinfer.sinks.opening import Connected, Outlets
 from edgeinfer.sources import images, specimens
 from edgeinfer.sources.frames import Camera, Frame
 from edgeinfer.sources.opening import is_recording, open_camera, replay
+from edgeinfer.watch.pace import Pace
 from edgeinfer.web import redacted
 
 
@@ -35,9 +35,9 @@ class LabService:
     def __init__(
         self, name: str, model: Model, settings: LabSettings, events: Events, folder: Path, outlets: Outlets
     ) -> None:
-        examiner = Examiner(model, settings.bit_depth, settings.microns_per_pixel)
+        analyser = Analyser(model, settings.bit_depth, settings.microns_per_pixel)
         self.events, self.pace, self._once = events, Pace(), settings.once
-        self.recorder = Recorder(examiner, settings, events, folder, outlets.broker is not None)
+        self.recorder = Recorder(analyser, settings, events, folder, outlets.broker is not None)
         self.outlets = Connected(outlets, name, events, self.recorder.ledger, lambda: None, None)
         self._started = time.monotonic()
 
@@ -50,7 +50,7 @@ class LabService:
         path = Path(source)
         camera = None if is_recording(source) else open_camera(source)
         self.events.emit("state", **self.recorder.state())
-        self.recorder.write_sheet()
+        self.recorder.write_csv()
         if camera is not None:
             with contextlib.closing(camera):
                 self._follow_camera(camera, redacted(source), interval, stop)
@@ -65,13 +65,13 @@ class LabService:
 
     def _follow_files(self, path: Path, interval: float, stop: threading.Event) -> None:
         recorder, single = self.recorder, not path.is_dir()
-        found, root = Arrivals(recorder.ledger.stamps(), recorder.examiner.model.name), path.parent if single else path
+        found, root = Arrivals(recorder.ledger.stamps(), recorder.analyser.model.name), path.parent if single else path
         once, own = self._once or single, recorder.pictures.resolve()
         if not single and own == path.resolve():
             raise EdgeinferError(f"{path} is the folder being watched: keep the pictures somewhere else")
         while not stop.is_set():
             self._note_blindness(None if root.is_dir() else f"{root} is gone")
-            listed = [path] if single else recorder.examiner.files_under(path)
+            listed = [path] if single else recorder.analyser.files_under(path)
             ours = {folder for folder in {file.parent for file in listed} if folder.resolve() == own and not single}
             for arrival in found.ready((file for file in listed if file.parent not in ours), time.monotonic()):
                 if stop.is_set():
@@ -80,7 +80,7 @@ class LabService:
                     if self._examine_file(arrival, arrival.path.relative_to(root).as_posix(), once):
                         recorder.ledger.done_with(arrival.key, arrival.stamp)
                         found.finish(arrival)
-            recorder.write_sheet()
+            recorder.write_csv()
             if once and not found.waiting:
                 return
             stop.wait(min(interval, arrivals.SETTLE_SECONDS) if found.waiting else interval)
@@ -104,7 +104,7 @@ class LabService:
         """With what identifies each: a JPEG's bytes, since decoders differ, and otherwise the pixels."""
         try:
             data = images.read_bytes(path)
-            for page, pixels in self.recorder.examiner.pictures(path, data):
+            for page, pixels in self.recorder.analyser.pictures(path, data):
                 yield page, data if data[:2] == b"\xff\xd8" else pixels, pixels
         except EdgeinferError as error:
             raise _Unreadable(str(error)) from error

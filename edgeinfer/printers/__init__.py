@@ -1,1 +1,1 @@
-"""Following a printer and pausing it safely. Nothing here needs NumPy."""
+"""A file for each protocol, and the registry that names them. Nothing here needs NumPy."""

@@ -1,44 +1,135 @@
-"""What the watch needs of a printer."""
+"""What a watch needs of a printer. A protocol is a subclass of Printer, and a line in the registry."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.sources.view import Orientation
+
+if TYPE_CHECKING:
+    from edgeinfer.sources.frames import Camera
+    from edgeinfer.watch.spec import WatchSpec
 
 IDLE, PRINTING, PAUSING, PAUSED, BUSY = "idle", "printing", "pausing", "paused", "busy"
 _NEAR_TARGET = 5.0  # degrees
+_CLOCK_SLACK = 5.0  # seconds by which a printer's count of a job's time may step back
+
+Notes = dict[str, Any]
+"""What a printer must remember of one pause in order to undo it. It is stored as JSON, and outlives a restart."""
+
+
+class Unanswered(EdgeinferError):
+    """A request may have arrived, and may yet run. Any other error means that it was refused, or never sent."""
 
 
 @dataclass(frozen=True)
 class PrinterStatus:
-    state: str  # BUSY is a print that is starting, resuming, cancelling or finishing
+    """None is whatever this printer does not tell."""
+
+    state: str
+    """BUSY is a print that is starting, resuming, cancelling or finishing."""
     job: str = ""
+    """The print's id where there is one, or else its file."""
     elapsed: float | None = None
+    """Seconds since the job was started, heating included."""
     heating: bool = False
+    file: str = ""
+    extruded: float | None = None
+    """Millimetres of feed so far: 0 until the first extrusion."""
+    progress: float | None = None
+    """From 0 to 1."""
+    layer: int | None = None
+    height: float | None = None
+    passing: bool = False
+    """Something that ends pauses by itself, such as a timelapse taking a frame, is at work."""
+
+    def continues(self, job: str, elapsed: float | None) -> bool:
+        """Whether this is the same run of the job as was seen then, and not the same file started again."""
+        restarted = elapsed is not None and self.elapsed is not None and self.elapsed < elapsed - _CLOCK_SLACK
+        return self.state != IDLE and self.job == job and not restarted
+
+
+@dataclass(frozen=True)
+class Landing:
+    """What came of a request to pause or cancel, as far as the printer can tell."""
+
+    ours: bool | None = None
+    """Whether a pause that now holds is the one that we asked for."""
+    shortfall: str | None = None
+    """What was left undone, such as the lift."""
 
 
 @dataclass(frozen=True)
 class Webcam:
-    url: str
-    orientation: Orientation
+    url: str = field(repr=False)
+    orientation: Orientation = field(default_factory=Orientation)
+    name: str = ""
+    fallbacks: tuple[str, ...] = field(default=(), repr=False)
+    """Where else on the printer's host it may be, to be tried in order until one gives a picture."""
+    connect: Callable[[], Camera] | None = None
+    """For a camera with a protocol of the printer's own. `url` then only names it."""
 
 
-class Printer(Protocol):
-    """Each method raises EdgeinferError if the printer cannot be reached. A return proves nothing: `status` does."""
+class Printer(ABC):
+    """Making one contacts nothing. Each method raises EdgeinferError if it fails, and waits for a bounded time.
 
-    def status(self) -> PrinterStatus: ...
+    `status`, `cameras` and `concerns` may be called at any time, from any thread. The others are called by the pause
+    controller alone, one at a time. A return from those proves nothing: `status` does.
+    """
 
-    def pause(self) -> None: ...
+    is_proven = True
+    """Whether the protocol has been tested against its makers' own software. If not, a test pause must come first."""
+    can_pause_food = True
+    """False where what a pause runs cannot be read."""
 
-    def resume(self) -> None: ...
+    def __init__(self, address: str, spec: WatchSpec) -> None:
+        """`spec` is replaced when a live setting changes, so read it when it is needed."""
+        self.spec = spec
 
-    def cancel(self) -> None: ...
+    @abstractmethod
+    def status(self) -> PrinterStatus:
+        """A printer that has halted on an error raises, with its own words for the cause."""
+
+    def cameras(self) -> list[Webcam]:
+        """The likeliest view of the whole bed first."""
+        return []
 
     def concerns(self) -> list[str]:
-        """What the owner should know about how this printer would pause."""
+        """What the owner should know before a print: why a pause would not work, or which button would be unsafe."""
+        return []
+
+    def prepare(self, token: str, earlier: Notes | None) -> Notes:
+        """Read, and change nothing. The notes are stored before the request is sent.
+
+        `token` is new for each attempt, and is letters and digits. `earlier` is from an attempt not yet restored.
+        """
+        return {}
+
+    @abstractmethod
+    def pause(self, job: str, notes: Notes) -> None:
+        """Send one request, and do not repeat it. It must not reach any job but this one."""
+
+    @abstractmethod
+    def cancel(self, job: str, notes: Notes) -> None:
+        """The job may be printing, in our pause, or in somebody else's."""
+
+    @abstractmethod
+    def resume(self, job: str, notes: Notes | None) -> None:
+        """Only ever on the owner's word. Without notes, the pause is not ours."""
+
+    def settle(self, notes: Notes) -> Landing:
+        """Return only once no earlier request can still run, even one sent before a restart. Called until it does."""
+        return Landing()
+
+    def restore(self, notes: Notes) -> None:  # noqa: B027
+        """Undo what a pause changed, once the print has gone on or ended. It may be repeated, or come much later."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of connections."""
 
 
 def is_heating(heaters: Iterable[tuple[float | None, float | None]]) -> bool:

@@ -10,10 +10,10 @@ from __future__ import annotations
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.pausing.guard import KlipperConfig, klipper_macros, objection
+from edgeinfer.pausing.moves import LONG_IDLE_SECONDS, PauseProfile
 from edgeinfer.printers.api import JsonApi, Refused
 from edgeinfer.printers.base import IDLE, PAUSED, PRINTING, PrinterStatus, Webcam, is_heating
-from edgeinfer.printers.guard import KlipperConfig, klipper_macros, objection
-from edgeinfer.printers.profiles import LONG_IDLE_SECONDS, PauseProfile
 from edgeinfer.sources.view import Orientation
 
 _MOONRAKER_PORT, _WEB_PORT = 7125, 80

@@ -7,11 +7,11 @@ resumes from OctoPrint's page.
 from __future__ import annotations
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.pausing.gcode import MOVES, command_of
+from edgeinfer.pausing.guard import objection
+from edgeinfer.pausing.moves import PauseProfile
 from edgeinfer.printers.api import JsonApi, Refused
 from edgeinfer.printers.base import BUSY, IDLE, PAUSED, PAUSING, PRINTING, PrinterStatus, Webcam, is_heating
-from edgeinfer.printers.gcode import MOVES, command_of
-from edgeinfer.printers.guard import objection
-from edgeinfer.printers.profiles import PauseProfile
 from edgeinfer.sources.view import Orientation
 
 _NOT_CONNECTED = 409

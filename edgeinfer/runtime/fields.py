@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.runtime import places
+from edgeinfer.runtime import score_map
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.prediction import Prediction
 
@@ -55,9 +55,9 @@ class Tiles:
             band = rgb[down]
             for column, (across, middle_columns) in enumerate(columns):
                 if _holds_tissue(rgb[middle_rows, middle_columns], glass):
-                    grid[row, column] = places.logit_of(judge(band[:, across]).scores[labels[1]])
+                    grid[row, column] = score_map.logit_of(judge(band[:, across]).scores[labels[1]])
         judged = grid[grid > EMPTY_LOGIT]
-        score = places.probability(places.pool(judged)) if judged.size else 0.0
+        score = score_map.probability(score_map.pool(judged)) if judged.size else 0.0
         figures: dict[str, float] = {
             "tiles": judged.size,
             "empty_tiles": grid.size - judged.size,

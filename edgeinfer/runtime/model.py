@@ -9,7 +9,7 @@ import numpy as np
 
 from edgeinfer.backend import accelerated_by
 from edgeinfer.errors import EdgeinferError, one_line, require_range
-from edgeinfer.runtime import fields, places, segmenting
+from edgeinfer.runtime import fields, score_map, segmenting
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.runtime.numpy_ops import OPERATORS
@@ -122,7 +122,7 @@ class Model:
     def interpret(self, outputs: dict[str, np.ndarray]) -> Prediction:
         grid = outputs["places"][0, 0] if "places" in outputs else None
         if grid is not None:
-            values = np.array([places.probability(places.pool(grid))])
+            values = np.array([score_map.probability(score_map.pool(grid))])
         elif "logits" in outputs:
             logits = outputs["logits"].ravel().astype(float)
             values = OPERATORS["Sigmoid" if len(logits) == 1 else "Softmax"](logits)

@@ -12,7 +12,7 @@ from edgeinfer.errors import EdgeinferError
 from edgeinfer.kernels.stages import STAGES
 from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.runtime.numpy_graph import NumpyGraph
-from edgeinfer.runtime.places import place_head
+from edgeinfer.runtime.score_map import place_head
 
 Stage = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 _KERNELS: dict[str, Callable[..., np.ndarray]] = {**STAGES, "place_head": place_head}

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 import edgeinfer
+from edgeinfer.detect import heatmap
 from edgeinfer.events import Event, Events
-from edgeinfer.monitor import heatmap
-from edgeinfer.monitor.service import Service
-from edgeinfer.outlets import Outlets
 from edgeinfer.printers.base import PRINTING, Printer, PrinterStatus
 from edgeinfer.printers.moonraker import Moonraker
+from edgeinfer.sinks.opening import Outlets
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.sources.view import Orientation
+from edgeinfer.watch.handle import Service
 from octoprint_defect.link import Link
 from octoprint_defect.options import Options
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError, require_choice
-from edgeinfer.monitor.settings import ACTIONS, WatchSettings
-from edgeinfer.mqtt.broker import Broker, check_name
+from edgeinfer.pausing.moves import DEFAULT_MODELS, PauseProfile
 from edgeinfer.printers.api import JsonApi
-from edgeinfer.printers.profiles import DEFAULT_MODELS, PauseProfile
+from edgeinfer.sinks.mqtt.broker import Broker, check_name
 from edgeinfer.sources.view import Box
+from edgeinfer.watch.spec import ACTIONS, WatchSpec
 
 VERSION = 1
 _WATCH_NUMBERS = ("interval", "sensitivity", "grace", "hold", "remind_every", "frame_seconds")
 DEFAULTS: dict[str, Any] = {
-    "action": WatchSettings.action,
-    **{name: getattr(WatchSettings, name) for name in _WATCH_NUMBERS},
+    "action": "warn",
+    **{name: getattr(WatchSpec, name) for name in _WATCH_NUMBERS},
     "ignore": [],
     "model": "",
     **{name: getattr(PauseProfile, name) for name in ("material", "retract", "lift", "park", "cool")},
@@ -57,11 +57,11 @@ class Options:
         return self._text("tested") == self.way_of_pausing
 
     @property
-    def watch(self) -> WatchSettings:
+    def watch(self) -> WatchSpec:
         require_choice("action", self.stored["action"], ACTIONS)
         if not isinstance(self.stored["ignore"], list):
             raise EdgeinferError("ignore must be a list of areas")
-        return WatchSettings(
+        return WatchSpec(
             action=self.stored["action"] if self.is_tested else "warn",
             ignore=tuple(map(Box.parse, self.stored["ignore"])),
             **{name: self._number(name) for name in _WATCH_NUMBERS},

@@ -10,10 +10,10 @@ from typing import Any
 
 from octoprint.settings import settings
 
+from edgeinfer.pausing.gcode import Toolhead
+from edgeinfer.pausing.guard import objection
+from edgeinfer.pausing.moves import Machine, PauseProfile, SafePause
 from edgeinfer.printers.base import PrinterStatus, is_heating, octoprint_state
-from edgeinfer.printers.gcode import Toolhead
-from edgeinfer.printers.guard import objection
-from edgeinfer.printers.profiles import Machine, PauseProfile, SafePause
 
 _PAUSED, _RESUMED, _CANCELLED = "afterPrintPaused", "beforePrintResumed", "afterPrintCancelled"
 _GUARDED = frozenset(f"script:{name}" for name in (_PAUSED, _RESUMED, _CANCELLED))

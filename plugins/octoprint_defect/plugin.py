@@ -9,13 +9,13 @@ from octoprint.events import Events
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import in_words
-from edgeinfer.printers.gcode import Toolhead
+from edgeinfer.pausing.gcode import Toolhead
 from octoprint_defect import options, webcam
 from octoprint_defect.options import Options
 from octoprint_defect.pausing import Pausing
 from octoprint_defect.routes import PERMISSIONS, Routes
 from octoprint_defect.supervisor import Supervisor
-from octoprint_defect.trial import Trial
+from octoprint_defect.testpause import PauseTest
 
 _BUS_EVENTS = ("warning", "defect", "paused", "cancelled", "pause_failed", "reminder", "cannot_see")
 
@@ -42,7 +42,7 @@ class EdgeinferPlugin(
         handlers = {name: getattr(pausing, name) for name in ("status", "pause", "resume", "cancel", "concerns")}
         handlers |= {"snapshot": webcam.snapshot, "event": self._hear, "start": self._start_child}
         self.supervisor = Supervisor(handlers, lambda: self._refresh_pages("stopped"), self._logger)
-        self.trial = Trial(
+        self.trial = PauseTest(
             self._printer, self._file_manager, pausing, lambda command: self.supervisor.call("command", command=command)
         )
 

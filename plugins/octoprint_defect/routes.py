@@ -18,7 +18,7 @@ from edgeinfer.sources.view import Box
 from octoprint_defect import webcam
 from octoprint_defect.options import Options
 from octoprint_defect.supervisor import Supervisor
-from octoprint_defect.trial import Trial
+from octoprint_defect.testpause import PauseTest
 
 PERMISSIONS = [
     {
@@ -68,7 +68,7 @@ def _body() -> dict[str, Any]:
 
 class Routes(octoprint.plugin.BlueprintPlugin):
     supervisor: Supervisor
-    trial: Trial
+    trial: PauseTest
     options: Options
     change_settings: Callable[..., None]
     settings_problem: str | None

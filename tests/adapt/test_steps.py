@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 from edgeinfer_export.adapt import student
+from edgeinfer_export.adapt.diagnostics import Diagnostics, warnings_from
 from edgeinfer_export.adapt.grounding import Ground, ground
 from edgeinfer_export.adapt.integrating import integrated
 from edgeinfer_export.adapt.registering import Features, Unregistered, check, register
-from edgeinfer_export.adapt.signs import Signs, warnings_from
 from edgeinfer_export.adapt.views import View, listed_eyes
 from edgeinfer_export.vessels.crops import about, warp
 
@@ -108,11 +108,11 @@ def test_the_teachers_thresholds():
 
 
 def test_warnings_without_masks():
-    def signs(agreement, artery):
-        return Signs(np.array([agreement]), {"artery": artery}, [])
+    def diagnostics(agreement, artery):
+        return Diagnostics(np.array([agreement]), {"artery": artery}, [])
 
-    assert warnings_from(signs(0.6, 0.03), signs(0.65, 0.035)) == []
-    worse, collapsed = warnings_from(signs(0.6, 0.03), signs(0.5, 0.01))
+    assert warnings_from(diagnostics(0.6, 0.03), diagnostics(0.65, 0.035)) == []
+    worse, collapsed = warnings_from(diagnostics(0.6, 0.03), diagnostics(0.5, 0.01))
     assert ("agree less" in worse, "artery has collapsed" in collapsed) == (True, True)
 
 

@@ -3,9 +3,9 @@ from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.scene import Print
 
 import edgeinfer
-from edgeinfer.monitor.teaching import examples_in, untaught
 from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.sources.images import decode, encode_jpeg
+from edgeinfer.teach.teaching import examples_in, untaught
 from tests.support.footage import write_frames
 
 

@@ -9,10 +9,10 @@ from PIL import Image
 
 import edgeinfer
 from edgeinfer.events import Events
-from edgeinfer.monitor.history import History
-from edgeinfer.mqtt import claims
-from edgeinfer.mqtt.broker import Broker
-from edgeinfer.mqtt.publisher import Publisher
+from edgeinfer.sinks.history import History
+from edgeinfer.sinks.mqtt import heartbeats
+from edgeinfer.sinks.mqtt.broker import Broker
+from edgeinfer.sinks.mqtt.publisher import Publisher
 from tests.support.footage import write_frames
 from tests.support.process import Running
 from tests.support.servers import Cable, http_server
@@ -90,10 +90,10 @@ def test_status_follows_a_host_that_goes_quiet_and_returns(mosquitto):
 
 
 def test_a_dead_hosts_claim_is_no_clash_and_is_cleared():
-    claimant = claims.Claimant("edgeinfer/a", "new", "")
+    claimant = heartbeats.Claimant("edgeinfer/a", "new", "")
     claimant.hear("edgeinfer/a/hosts/1", b'{"host": "old", "run": "1", "rivals": []}', True, 0)
     assert (claimant.rivals, len(claimant.messages(1))) == ([], 1)
-    assert claimant.messages(claims.QUIET_AFTER + 1)[0] == ("edgeinfer/a/hosts/1", "")
+    assert claimant.messages(heartbeats.QUIET_AFTER + 1)[0] == ("edgeinfer/a/hosts/1", "")
 
 
 def test_status_without_a_broker(cli, mosquitto):

@@ -12,13 +12,13 @@ import numpy as np
 
 from edgeinfer import EdgeinferError
 from edgeinfer.farm.config import parse_farm
-from edgeinfer.mqtt.claims import Claim
-from edgeinfer.mqtt.commands import parse_command
-from edgeinfer.printers.gcode import Toolhead, command_of
-from edgeinfer.printers.guard import objection
-from edgeinfer.printers.profiles import Machine, PauseProfile, SafePause
+from edgeinfer.pausing.gcode import Toolhead, command_of
+from edgeinfer.pausing.guard import objection
+from edgeinfer.pausing.moves import Machine, PauseProfile, SafePause
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile, array_bytes
+from edgeinfer.sinks.mqtt.commands import parse_command
+from edgeinfer.sinks.mqtt.heartbeats import Claim
 from edgeinfer.sources.mjpeg import split_jpegs
 
 MANIFEST = {

@@ -17,17 +17,18 @@ from PIL import Image
 
 from edgeinfer import EdgeinferError, deadlines, web
 from edgeinfer.events import Events
-from edgeinfer.monitor import alerts, history
-from edgeinfer.monitor.history import History
-from edgeinfer.monitor.service import Service
-from edgeinfer.monitor.settings import WatchSettings
-from edgeinfer.mqtt.broker import Broker
-from edgeinfer.mqtt.publisher import Publisher
-from edgeinfer.outlets import Outlets
+from edgeinfer.sinks import history
+from edgeinfer.sinks.history import History
+from edgeinfer.sinks.mqtt.broker import Broker
+from edgeinfer.sinks.mqtt.publisher import Publisher
+from edgeinfer.sinks.opening import Outlets
 from edgeinfer.sources import stream
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.http import HttpCamera
 from edgeinfer.sources.images import encode_jpeg
+from edgeinfer.watch import alerts
+from edgeinfer.watch.handle import Service
+from edgeinfer.watch.spec import WatchSpec
 from tests.support.servers import Cable, http_server
 from tests.support.watching import Rig
 
@@ -87,7 +88,7 @@ def test_a_jumping_clock_changes_nothing_but_the_stated_time(model, footage, mon
     monkeypatch.setattr(alerts, "datetime", SimpleNamespace(now=lambda zone: datetime.fromtimestamp(next(wall), zone)))
     stop, heard, picture = threading.Event(), [], footage.showing_failed()
     events = Events(lambda event, _: (heard.append(event), event["event"] == "defect" and stop.set()))
-    watch = Service("a", model, WatchSettings(interval=0.02, grace=0, hold=0.5), events, None, None).watch
+    watch = Service("a", model, WatchSpec(interval=0.02, grace=0, hold=0.5), events, None, None).watch
     watch.run(SimpleNamespace(newest=lambda: Frame(picture()), close=lambda: None), stop)
     seconds = [event["seconds"] for event in heard if event["event"] == "frame"]
     assert seconds == sorted(seconds)

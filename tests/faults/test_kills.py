@@ -19,9 +19,9 @@ from edgeinfer.lab import arrivals
 from edgeinfer.lab.ledger import Ledger
 from edgeinfer.lab.recorder import LabSettings
 from edgeinfer.lab.service import LabService
-from edgeinfer.outlets import Outlets
 from edgeinfer.printers.base import PAUSED, PRINTING
 from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.sinks.opening import Outlets
 from tests.support.specimens import patch
 from tests.support.watching import MockPrinter, Rig
 

@@ -14,10 +14,10 @@ import pytest
 from edgeinfer_export.demo.loopback import wait_for
 
 from edgeinfer.events import Events
-from edgeinfer.monitor.history import History
-from edgeinfer.mqtt import commands
-from edgeinfer.mqtt.broker import Broker
-from edgeinfer.mqtt.publisher import Publisher
+from edgeinfer.sinks.history import History
+from edgeinfer.sinks.mqtt import commands
+from edgeinfer.sinks.mqtt.broker import Broker
+from edgeinfer.sinks.mqtt.publisher import Publisher
 from tests.support.servers import http_server
 
 MEMORY, SECONDS = 300 * 2**20, 10

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from edgeinfer.printers.gcode import Toolhead, command_of
-from edgeinfer.printers.guard import objection
+from edgeinfer.pausing.gcode import Toolhead, command_of
+from edgeinfer.pausing.guard import objection
 from tests.faults.parsers import FARM, PARSERS, config, gcode
 
 FOUND_BY_FUZZING = [

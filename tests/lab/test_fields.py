@@ -6,7 +6,7 @@ from PIL import Image
 
 import edgeinfer
 from edgeinfer.runtime.fields import EMPTY_LOGIT
-from edgeinfer.runtime.places import logit_of
+from edgeinfer.runtime.score_map import logit_of
 from tests.support.specimens import patch
 
 

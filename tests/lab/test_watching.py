@@ -12,7 +12,7 @@ from edgeinfer_export.demo.loopback import wait_for
 from PIL import Image
 
 from edgeinfer.lab import arrivals, recorder
-from edgeinfer.lab.sheet import Sheet
+from edgeinfer.lab.results_csv import ResultsCsv
 from edgeinfer.sources.images import encode_jpeg
 from tests.support.process import Watching
 from tests.support.specimens import fundus, patch, vessel_map
@@ -93,14 +93,14 @@ def test_a_row_cut_at_any_byte_is_completed_and_never_repeated(tmp_path):
     path, results = tmp_path / "r.csv", [{"id": "r1", "source": "é"}, {"id": "r2", "source": 'a "b"'}]
     for result in results:
         before = path.read_bytes() if path.exists() else b""
-        Sheet(path, ["id", "source"]).append(result)
+        ResultsCsv(path, ["id", "source"]).append(result)
         whole = path.read_bytes()
         for cut in range(len(before), len(whole) + 1):
             path.write_bytes(whole[:cut])
-            Sheet(path, ["id", "source"]).append(result)
+            ResultsCsv(path, ["id", "source"]).append(result)
             assert path.read_bytes() == whole
     path.write_text('"id","source"\nr1,é')  # as another program saves it
-    Sheet(path, ["id", "source"]).append(results[1])
+    ResultsCsv(path, ["id", "source"]).append(results[1])
     assert rows(path) == results
 
 

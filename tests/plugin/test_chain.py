@@ -15,8 +15,8 @@ from edgeinfer_export.demo.loopback import wait_for
 from edgeinfer_export.demo.octoprint import long_job
 
 from edgeinfer import EdgeinferError
+from edgeinfer.pausing.moves import FOOD, PauseProfile
 from edgeinfer.printers.octoprint import OctoPrint
-from edgeinfer.printers.profiles import FOOD, PauseProfile
 from tests.support.marlin import Marlin
 from tests.support.mosquitto import Mosquitto
 from tests.support.octoprint import PluginRig

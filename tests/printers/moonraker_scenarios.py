@@ -12,8 +12,8 @@ from edgeinfer_export.demo.loopback import free_port, wait_for
 from edgeinfer_export.demo.octoprint import VirtualOctoPrint, offline_config
 
 from edgeinfer import EdgeinferError
+from edgeinfer.pausing.moves import FOOD, PauseProfile
 from edgeinfer.printers.moonraker import Moonraker
-from edgeinfer.printers.profiles import FOOD, PauseProfile
 from edgeinfer.sources.view import Orientation
 from tests.support.klipper import STOCK_MACROS, Klipper
 from tests.support.process import Watching

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import edgeinfer
-from edgeinfer.monitor.judge import Judge
+from edgeinfer.detect.judge import Judge
 from edgeinfer.runtime.model import Model
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg

@@ -5,7 +5,7 @@ import subprocess
 from edgeinfer_export.demo.broker import Subscriber
 from edgeinfer_export.demo.loopback import HOST, free_port, wait_for
 
-from edgeinfer.mqtt.broker import Broker
+from edgeinfer.sinks.mqtt.broker import Broker
 from tests.support.programs import program
 
 

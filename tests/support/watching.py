@@ -4,11 +4,11 @@ from edgeinfer_export.demo.loopback import wait_for
 
 from edgeinfer import EdgeinferError
 from edgeinfer.events import Events
-from edgeinfer.monitor.responder import Patience
-from edgeinfer.monitor.service import Service
-from edgeinfer.monitor.settings import WatchSettings
+from edgeinfer.pausing.controller import Patience
 from edgeinfer.printers.base import IDLE, PAUSED, PRINTING, PrinterStatus
 from edgeinfer.sources.frames import Frame
+from edgeinfer.watch.handle import Service
+from edgeinfer.watch.spec import WatchSpec
 
 
 class MockPrinter:
@@ -42,7 +42,7 @@ class Rig:
         self.service = Service(
             "test",
             model,
-            WatchSettings(**{"action": "pause"} | settings),
+            WatchSpec(**{"action": "pause"} | settings),
             Events(self.hear),
             folder,
             self.printer,

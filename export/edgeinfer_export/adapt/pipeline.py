@@ -14,8 +14,8 @@ from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
 from edgeinfer_export import hosts
 from edgeinfer_export.adapt import sections, student
+from edgeinfer_export.adapt.diagnostics import diagnose, warnings_from
 from edgeinfer_export.adapt.preparing import Prepared, Readers, prepared
-from edgeinfer_export.adapt.signs import signs_of, warnings_from
 from edgeinfer_export.adapt.views import Eye
 from edgeinfer_export.lab.fitting import Job
 from edgeinfer_export.lab.samples import TEST, VAL
@@ -121,12 +121,12 @@ def _compared(
     report: Report, variants: dict[str, Segmenter], readers: Readers, eyes: Sequence[Prepared], unseen: bool
 ) -> tuple[str, list[str]]:
     pairs = [(one.eye, one.ground) for one in eyes]
-    signs = {title: signs_of(replace(readers, segmenter=one), pairs) for title, one in variants.items()}
-    doubts = warnings_from(signs[SOURCE], signs[ADAPTED])
+    diagnostics = {title: diagnose(replace(readers, segmenter=one), pairs) for title, one in variants.items()}
+    doubts = warnings_from(diagnostics[SOURCE], diagnostics[ADAPTED])
     which = "left out of adapting" if unseen else "that it adapted on, which flatters it"
     agreement = (
         f"Agreement between views, on {len(eyes)} eye{'s' * (len(eyes) > 1)} {which}: "
-        f"{signs[SOURCE].agreement:.3f} before, {signs[ADAPTED].agreement:.3f} after."
+        f"{diagnostics[SOURCE].agreement:.3f} before, {diagnostics[ADAPTED].agreement:.3f} after."
     )
     report.heading("Adapt")
     for doubt in doubts:
@@ -135,7 +135,7 @@ def _compared(
         f"{agreement} It is the Dice between two views' predictions, and is no proof that either is right. "
         "Every trained row starts from the new statistics."
     )
-    sections.add_signs(report, signs, eyes, readers.segmenter.labels)
+    sections.add_diagnostics(report, diagnostics, eyes, readers.segmenter.labels)
     return agreement, doubts
 
 

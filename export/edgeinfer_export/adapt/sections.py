@@ -9,8 +9,8 @@ import numpy as np
 from edgeinfer.lab.pictures import overlay
 from edgeinfer.runtime.volumes import as_seen
 from edgeinfer.sources.images import encode_jpeg
+from edgeinfer_export.adapt.diagnostics import Diagnostics
 from edgeinfer_export.adapt.preparing import Prepared
-from edgeinfer_export.adapt.signs import Signs
 from edgeinfer_export.evaluation import metrics
 from edgeinfer_export.report import Report
 from edgeinfer_export.vessels.crops import warp
@@ -49,15 +49,17 @@ def add_integrated(report: Report, eyes: Sequence[Prepared], labels: tuple[str, 
     report.gallery([(encode_jpeg(picture, _SIDE), name) for name, picture in shown.items()], large=True)
 
 
-def add_signs(report: Report, signs: dict[str, Signs], eyes: Sequence[Prepared], labels: tuple[str, ...]) -> None:
+def add_diagnostics(
+    report: Report, diagnostics: dict[str, Diagnostics], eyes: Sequence[Prepared], labels: tuple[str, ...]
+) -> None:
     """The first is the source model's, and the last the adapted one's."""
     patients = np.array([one.eye.patient for one in eyes])
     rows = []
-    for title, found in signs.items():
+    for title, found in diagnostics.items():
         estimate = metrics.estimate(patients, found.by_eye, patients, lambda _, values: {"mean": values.mean()})
         rows.append([title, estimate["mean"], *(f"{share:.2%}" for share in found.shares.values())])
     report.table(["model", "agreement", *(f"share of {label}" for label in labels[1:])], rows)
-    before, *_, after = signs.values()
+    before, *_, after = diagnostics.values()
     for at, one in enumerate(eyes[:_SHOWN]):
         view = one.eye.views[0]
         shown = [as_seen(view.pixels), *(overlay(view.pixels, found.anchors[at], labels) for found in (before, after))]

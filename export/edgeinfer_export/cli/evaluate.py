@@ -71,8 +71,8 @@ def run(args: argparse.Namespace) -> int:
     with needs_extra("report"):
         from edgeinfer_export.evaluation import lab
 
-    examiner = lab.Examiner(model, args.bit_depth, args.microns_per_pixel)
-    figures, lines, report = lab.evaluate(examiner, args.data, args.where, args.split)
+    analyser = lab.Analyser(model, args.bit_depth, args.microns_per_pixel)
+    figures, lines, report = lab.evaluate(analyser, args.data, args.where, args.split)
     report.save(args.output)
     for line in [json.dumps(figures)] if args.json else lines:
         common.tell(line)
@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _run_on_prints(args: argparse.Namespace, model: Model) -> int:
-    from edgeinfer.monitor.alarm import DEFECT, Alarm
+    from edgeinfer.detect.alarm import DEFECT, Alarm
     from edgeinfer_export.evaluation.prints import replay_print
     from edgeinfer_export.evaluation.stills import by_source, score_stills
 

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with needs_extra("train"):
-        from edgeinfer.monitor.heatmap import with_heat
+        from edgeinfer.detect.heatmap import with_heat
         from edgeinfer.sources.images import encode_jpeg, read_image
         from edgeinfer_export.con4vit.gradcam import grad_cam
         from edgeinfer_export.con4vit.pipeline import from_checkpoint

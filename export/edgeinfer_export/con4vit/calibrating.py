@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from edgeinfer.monitor.alarm import DEFECT, Alarm
-from edgeinfer.monitor.settings import WatchSettings
+from edgeinfer.detect.alarm import DEFECT, Alarm
 from edgeinfer.runtime.model import Model
-from edgeinfer.runtime.places import pool, probability
+from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.opening import TIMELAPSE_SECONDS, replay
+from edgeinfer.watch.spec import WatchSpec
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector
 from edgeinfer_export.datasets import WholePrint
 
@@ -35,7 +35,7 @@ def _pausing_level(model: Model, whole: WholePrint) -> float:
     frames = replay(whole.path, whole.seconds_per_frame or TIMELAPSE_SECONDS)
     timeline = [(seconds, model.predict(frame.rgb(model.input_size)).places) for _, seconds, frame in frames]
     for level in np.arange(6, -_MARGIN, -0.1):
-        alarm = Alarm(WatchSettings(), {"warn": probability(min(level, 0)), "defect": probability(level)})
+        alarm = Alarm(WatchSpec(), {"warn": probability(min(level, 0)), "defect": probability(level)})
         if any(places is not None and alarm.update(seconds, places) == DEFECT for seconds, places in timeline):
             return float(level)
     return -_MARGIN

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from edgeinfer.runtime.places import TOP_PLACES
+from edgeinfer.runtime.score_map import TOP_PLACES
 from edgeinfer_export.con4vit import stem, teacher
 from edgeinfer_export.con4vit.examples import Example
 from edgeinfer_export.con4vit.network import Detector

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.monitor.teaching import ANCHORS
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.model import DEFECT, OK, Model
 from edgeinfer.runtime.modelfile import ModelFile, array_bytes
 from edgeinfer.sources.images import read_image
+from edgeinfer.teach.teaching import ANCHORS
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, PAPER_INPUT, Detector, PaperNetwork
 from edgeinfer_export.con4vit.sampler import Sampler
 from edgeinfer_export.con4vit.stem import factor_entry

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from edgeinfer.runtime.places import TOP_PLACES
+from edgeinfer.runtime.score_map import TOP_PLACES
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, PAPER_INPUT, Detector, PaperNetwork
 
 

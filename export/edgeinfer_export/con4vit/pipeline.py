@@ -8,7 +8,7 @@ from edgeinfer import __version__
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile
-from edgeinfer.runtime.places import pool, probability
+from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.images import read_image
 from edgeinfer_export.con4vit import calibrating, detector, exporting, paper
 from edgeinfer_export.con4vit.network import Detector, PaperNetwork

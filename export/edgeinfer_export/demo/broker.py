@@ -9,7 +9,7 @@ import threading
 import warnings
 from typing import Any
 
-from edgeinfer.mqtt.broker import Broker
+from edgeinfer.sinks.mqtt.broker import Broker
 from edgeinfer_export.demo.loopback import HOST, free_port, wait_for
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from edgeinfer.cli.common import tell
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.mqtt.broker import Broker
+from edgeinfer.sinks.mqtt.broker import Broker
 from edgeinfer.sources.images import encode_jpeg, read_bytes
 from edgeinfer.sources.opening import TIMELAPSE_SECONDS, replay
 from edgeinfer_export.demo.broker import Subscriber, start_broker

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.lab.examiner import Examiner
+from edgeinfer.lab.analyser import Analyser
 from edgeinfer.runtime.model import Model
 from edgeinfer_export.lab import samples, sections
 from edgeinfer_export.lab.judging import judged
@@ -22,17 +22,17 @@ Item = TypeVar("Item", samples.Sample, masks.Masked)
 
 
 def evaluate(
-    examiner: Examiner, data: Path, where: list[str], splits: list[str] | None
+    analyser: Analyser, data: Path, where: list[str], splits: list[str] | None
 ) -> tuple[dict[str, Any], list[str], Report]:
     """The figures, the same in words, and the report."""
-    model, depth = examiner.model, examiner.bit_depth or examiner.model.bit_depth
+    model, depth = analyser.model, analyser.bit_depth or analyser.model.bit_depth
     report, listed = Report(f"Evaluation of {model.name}"), list[samples.Sample | masks.Masked]()
     if model.segments:
         result = scoring.scored(model, _examples(model, chosen := _in(masks.read_masked(data, where), splits), depth))
         estimates, lines, listed = result.estimates(), scoring.in_words(f"{len(chosen)} images", result), [*chosen]
     else:
         named = [_in_models_words(one, model) for one in _in(samples.read_samples(data, where), splits)]
-        found = judged({model.name: model}, each_picture(named, depth), examiner.microns_per_pixel)
+        found = judged({model.name: model}, each_picture(named, depth), analyser.microns_per_pixel)
         estimates, listed = found.estimates()[model.name], [*found.samples]
         lines = [
             f"{len(listed)} images: " + ", ".join(f"{name.replace('_', ' ')} {one}" for name, one in estimates.items())

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from edgeinfer.monitor.alarm import DEFECT, WARNING
-from edgeinfer.monitor.judge import Judge
-from edgeinfer.monitor.settings import WatchSettings
+from edgeinfer.detect.alarm import DEFECT, WARNING
+from edgeinfer.detect.judge import Judge
 from edgeinfer.runtime.model import Model
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.opening import TIMELAPSE_SECONDS, replay
+from edgeinfer.watch.spec import WatchSpec
 from edgeinfer_export.datasets import WholePrint
 
 
@@ -64,7 +64,7 @@ def follow(judge: Judge, frames: Iterable[tuple[int, float, Frame]], result: Pri
     return result
 
 
-def replay_print(model: Model, settings: WatchSettings, whole: WholePrint) -> PrintResult:
+def replay_print(model: Model, settings: WatchSpec, whole: WholePrint) -> PrintResult:
     seconds = whole.seconds_per_frame or settings.frame_seconds
     onset = (whole.onset_frame or 0) if whole.defect else None
     result = PrintResult(whole.path.name, onset, seconds, onset_is_known=whole.onset_frame is not None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from matplotlib.figure import Figure
 
-from edgeinfer.monitor import heatmap
+from edgeinfer.detect import heatmap
 from edgeinfer.runtime.model import DEFECT, OK
 from edgeinfer.sources.images import encode_jpeg, read_image
 from edgeinfer_export.evaluation import metrics, prints

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.monitor.teaching import as_example, examples_in
 from edgeinfer.runtime.model import DEFECT, OK, Model
 from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.sources.images import read_image
+from edgeinfer.teach.teaching import as_example, examples_in
 from edgeinfer_export.datasets import Still
 from edgeinfer_export.evaluation.metrics import Estimate, estimate
 

@@ -1,0 +1,1 @@
+"""Fitting the detector to one printer, from examples and from feedback."""

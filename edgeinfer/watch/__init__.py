@@ -1,0 +1,1 @@
+"""A running watch: its spec, its frame loop and its handle."""

@@ -1,0 +1,168 @@
+"""Everything that an owner can set about a watch, declared once.
+
+Flags, a farm's keys, the plugin's settings and its settings page all derive from this. It needs no NumPy.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.sources.view import Box
+from edgeinfer.watch.setting import FARM, FLAG, PLUGIN, Setting, setting
+
+FILAMENT, FOOD = "filament", "food"
+DEFAULT_MODELS = {FILAMENT: "con4vit", FOOD: "con4vit-food"}
+ACTIONS = ("warn", "pause", "cancel")
+WATCH, CAMERA, ALARM, PRINTER, PAUSE = "watch", "camera", "alarm", "printer", "pausing"
+NOTIFY, MQTT, LAB = "notifications", "MQTT", "lab images"
+_STANDALONE = (FLAG, FARM)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class WatchSpec:
+    name: str | None = setting(
+        None, str, WATCH, "Name", "this watch's name in topics and for `control` (printer, or lab)",
+        offered=(FLAG, PLUGIN))
+    data: Path | None = setting(
+        None, Path, WATCH, "Data folder", "its history and feedback (~/.local/state/edgeinfer/NAME)",
+        metavar="DIR", offered=(FLAG,))
+    model: str | None = setting(
+        None, str, WATCH, "Model", "a shipped model or a model file (the material's)",
+        metavar="NAME|FILE", private=True)
+    action: str = setting(
+        "pause", str, WATCH, "On a failure", "what to do to the printer; a cancelled print cannot be resumed",
+        choices=ACTIONS, live=True)
+    interval: float = setting(
+        2.0, float, WATCH, "Interval", "seconds between frames", metavar="S", bounds=(0, 3600), live=True)
+
+    source: str | None = setting(
+        None, str, CAMERA, "Camera",
+        "a folder, a video, an http:// or rtsp:// URL, /dev/videoN or picamera2 (the printer's webcam)",
+        metavar="SOURCE", offered=_STANDALONE, own=True, private=True)
+    camera: tuple[str, ...] = setting(
+        (), str, CAMERA, "Cameras", "a camera to watch, by the printer's name for it or as a SOURCE",
+        metavar="NAME|SOURCE", many=True, offered=_STANDALONE, own=True, private=True)
+    ca_file: Path | None = setting(
+        None, Path, CAMERA, "CA file", "the CA certificate of an https:// camera or printer",
+        metavar="FILE", private=True)
+
+    sensitivity: float = setting(
+        0.5, float, ALARM, "Sensitivity", "0 to 1; higher alarms sooner", bounds=(0, 1), live=True)
+    hold: float = setting(
+        60.0, float, ALARM, "Hold", "seconds of evidence for a defect", metavar="S", bounds=(0.1, 3600), live=True)
+    grace: float = setting(
+        60.0, float, ALARM, "Grace", "seconds without alarms, from the first extrusion",
+        metavar="S", bounds=(0, 3600), live=True)
+    ignore: tuple[Box, ...] = setting(
+        (), Box, ALARM, "Ignored areas", "an area to ignore, from 0 to 1 of the camera's picture",
+        metavar="L,T,R,B", many=True, live=True)
+    frame_seconds: float | None = setting(
+        None, float, ALARM, "Seconds a frame", "the print time that one frame stands for, in replayed footage",
+        metavar="S", bounds=(0.001, 86400), live=True)
+
+    printer: str | None = setting(
+        None, str, PRINTER, "Printer", "the printer to follow, such as moonraker://HOST:7125",
+        metavar="KIND://HOST", offered=_STANDALONE, own=True, private=True)
+    moonraker: str | None = setting(
+        None, str, PRINTER, "Moonraker", "follow a Klipper printer, such as http://printer.local:7125",
+        metavar="URL", own=True, private=True, plugin_key="moonraker_url")
+    octoprint: str | None = setting(
+        None, str, PRINTER, "OctoPrint", "follow a printer through OctoPrint's API",
+        metavar="URL", offered=_STANDALONE, own=True, private=True)
+    api_key: str | None = setting(
+        None, str, PRINTER, "API key", "the printer's API key, password or access code",
+        offered=(FARM, PLUGIN), variable="EDGEINFER_API_KEY", secret=True, plugin_key="moonraker_key")
+    api_key_file: Path | None = setting(
+        None, Path, PRINTER, "API key file", "a file that holds the printer's API key, password or access code",
+        metavar="FILE", offered=_STANDALONE)
+
+    material: str = setting(
+        FILAMENT, str, PAUSE, "Material", "food never has a temperature changed; a food model implies it",
+        choices=(FILAMENT, FOOD))
+    lift: float = setting(
+        10.0, float, PAUSE, "Lift", "millimetres, where the printer's own pause does not lift",
+        metavar="MM", bounds=(0, 100), live=True)
+    park: bool = setting(True, bool, PAUSE, "Park", "move the head aside after lifting it", live=True)
+    retract: float | None = setting(
+        None, float, PAUSE, "Retract", "millimetres (2 for filament, none for food)",
+        bounds=(0, 20), offered=(PLUGIN,), live=True)
+    cool: bool = setting(
+        False, bool, PAUSE, "Cool", "turn the nozzle off while paused; never with food", offered=(PLUGIN,), live=True)
+    remind_every: float = setting(
+        600.0, float, PAUSE, "Remind every", "seconds between reminders of a pause",
+        metavar="S", bounds=(0.1, 86400), live=True)
+
+    notify: tuple[str, ...] = setting(
+        (), str, NOTIFY, "Notification URLs", "an Apprise URL, such as ntfy://HOST/TOPIC",
+        metavar="URL", many=True, variable="EDGEINFER_NOTIFY", secret=True)
+
+    mqtt: str | None = setting(
+        None, str, MQTT, "Broker", "mqtt://HOST[:PORT], or mqtts:// for TLS",
+        metavar="URL", private=True, farm_key="mqtt.url", plugin_key="mqtt_url")
+    mqtt_username: str | None = setting(
+        None, str, MQTT, "User name", "the login at the broker", offered=(PLUGIN,), private=True)
+    mqtt_password: str | None = setting(
+        None, str, MQTT, "Password", "the broker's password",
+        offered=(FARM, PLUGIN), variable="EDGEINFER_MQTT_PASSWORD", secret=True, farm_key="mqtt.password")
+    mqtt_ca: Path | None = setting(
+        None, Path, MQTT, "CA file", "the broker's CA certificate (the system's)",
+        metavar="FILE", private=True, farm_key="mqtt.ca_file", plugin_key="mqtt_ca_file")
+    home_assistant: bool = setting(
+        False, bool, MQTT, "Home Assistant", "announce this watch to Home Assistant", farm_key="mqtt.home_assistant")
+    remote_commands: bool = setting(
+        False, bool, MQTT, "Remote commands", "obey the command topic", farm_key="mqtt.remote_commands")
+    host: str | None = setting(
+        None, str, MQTT, "Host name", "this machine's name in `edgeinfer status`", offered=(FARM,), farm_key="host")
+
+    csv: Path | None = setting(
+        None, Path, LAB, "CSV file", "where results are appended (in the data folder)",
+        metavar="FILE", offered=_STANDALONE, own=True)
+    pictures: Path | None = setting(
+        None, Path, LAB, "Pictures", "keep all heat maps and masks here",
+        metavar="DIR", offered=_STANDALONE, own=True)
+    once: bool = setting(False, bool, LAB, "Once", "judge what is there now, and end", offered=(FLAG,))
+    bit_depth: int | None = setting(
+        None, int, LAB, "Bit depth", "how many of a 16-bit image's bits are in use",
+        metavar="N", bounds=(8, 16), offered=_STANDALONE)
+    microns_per_pixel: float | None = setting(
+        None, float, LAB, "Scale", "the images' scale", metavar="UM", bounds=(0.001, 10_000), offered=_STANDALONE)
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is not None or field.default is not None:
+                object.__setattr__(self, field.name, field.metadata["setting"].checked(field.name, value))
+        if len(given := [name for name in ("printer", "moonraker", "octoprint") if getattr(self, name)]) > 1:
+            raise EdgeinferError(f"give {given[0]} or {given[1]}, not both")
+
+    @property
+    def has_printer(self) -> bool:
+        return bool(self.printer or self.moonraker or self.octoprint)
+
+    @property
+    def is_food(self) -> bool:
+        return self.material == FOOD
+
+    @property
+    def retraction(self) -> float:
+        return (0.0 if self.is_food else 2.0) if self.retract is None else self.retract
+
+    @property
+    def model_name(self) -> str:
+        return self.model or DEFAULT_MODELS[self.material]
+
+    def with_environment(self) -> WatchSpec:
+        """Secrets that were not given are taken from their variables."""
+        found = {
+            name: declared.from_text(name, os.environ.get(declared.variable))
+            for name, declared in SETTINGS.items()
+            if declared.variable and not getattr(self, name)
+        }
+        return replace(self, **{name: value for name, value in found.items() if value})
+# fmt: on
+
+
+SETTINGS: dict[str, Setting] = {field.name: field.metadata["setting"] for field in fields(WatchSpec)}

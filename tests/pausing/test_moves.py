@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+from edgeinfer.pausing.gcode import Toolhead
+from edgeinfer.pausing.guard import objection
+from edgeinfer.pausing.moves import FOOD, Machine, PauseProfile, SafePause
+from tests.support.marlin import Marlin
+
+ENDER = Machine(250, (10, 210), "Marlin 2.1", {0: 205}, 60)
+START = ["M109 S205", "G90", "M82", "G28", "G92 E0", "G1 X100 Y100 Z5 F1500"]
+
+
+def following(lines, head=None):
+    head = head or Toolhead()
+    for line in lines:
+        head.follow(line)
+    return head
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_job_resumes_exactly_where_it_stopped_whatever_happens_meanwhile(seed):
+    rng = np.random.default_rng(seed)
+    job = [*START, f"G1 Z{rng.choice([0.2, 30, 246, 250])}", str(rng.choice(["M82", "M83"]))]
+    job += [
+        f"G1 X{rng.uniform(0, 220):.3f} Y{rng.uniform(0, 220):.3f} E{rng.uniform(0, 9):.5f} F{rng.integers(600, 9000)}"
+        for _ in range(5)
+    ]
+    job += ["G91"] * (rng.random() < 0.2)
+    printer, head = Marlin().run(job), following(job)
+    stopped = printer.state()
+    pause = SafePause(PauseProfile(cool=rng.random() < 0.5, park=rng.random() < 0.8), ENDER, head)
+    meanwhile = [
+        *pause.leave(),
+        *["G91", "G1 X5 F6000", "G90"] * int(rng.integers(2)),
+        *["M104 S0"] * int(rng.integers(2)),
+    ]
+    printer.run(meanwhile).moved_cold = False  # the owner may jog a cold head
+    assert printer.at["Z"] == min(stopped[0][2] + 10, 250)
+    assert printer.fed == pytest.approx(stopped[0][4] - 2, abs=1e-3)
+    printer.run(pause.approach(following(meanwhile, head)) + pause.rejoin())
+    assert printer.state() == stopped
+    assert printer.highest <= 250
+    assert not printer.moved_cold
+
+
+@pytest.mark.parametrize("machine", [ENDER, Machine(250, (10, 210), "Klipper", {0: 35}, 20)])
+def test_food_moves_off_without_retracting_or_touching_a_heater(machine):
+    head = following(START)
+    pause = SafePause(PauseProfile(FOOD, cool=True), machine, head)
+    printer = Marlin().run(START + pause.leave())
+    assert (printer.at, printer.fed) == ({"X": 10, "Y": 210, "Z": 15, "E": 0}, 0)
+    assert objection("\n".join(pause.leave() + pause.approach(head) + pause.rejoin()), {}) is None
+
+
+def test_the_owners_own_lift_is_not_added_to():
+    job, script = [*START, "G1 Z228"], ["G91", "G1 Z20", "G90"]
+    pause = SafePause(PauseProfile(), ENDER, following(job), "\n".join(script))
+    away = script + pause.leave()
+    printer = Marlin().run(
+        job + away + pause.approach(following(job + away)) + ["G91", "G1 Z-20", "G90"] + pause.rejoin()
+    )
+    assert (printer.highest, printer.at["Z"]) == (248, 228)
+
+
+@pytest.mark.parametrize(
+    ("firmware", "line"), [("Marlin 2.1", "M84 S43200"), ("Klipper", "SET_IDLE_TIMEOUT TIMEOUT=43200")]
+)
+def test_motors_are_kept_on_in_the_firmwares_own_words(firmware, line):
+    lines = SafePause(PauseProfile(), Machine(250, (0, 0), firmware), following(START)).leave()
+    assert [sent for sent in lines if "M84" in sent or "IDLE" in sent] == [line]
+
+
+def test_each_heater_of_separate_nozzles_is_addressed():
+    machine = Machine(250, (0, 0), "", {0: 200, 1: 0, 2: 240}, one_heater=False)
+    pause = SafePause(PauseProfile(cool=True), machine, head := following(START))
+    heating = [line for line in pause.leave() + pause.approach(head) if line.startswith("M10")]
+    assert heating == ["M104 T0 S0", "M104 T2 S0", "M109 T0 S200", "M109 T2 S240"]
+
+
+@pytest.mark.parametrize("job", [[], [*START, "G28 Z"], [*START, "G20"], [*START, "G29"]])
+def test_a_head_whose_place_is_unknown_is_not_moved(job):
+    pause = SafePause(PauseProfile(), ENDER, head := following(job))
+    assert not [line for line in pause.leave() + pause.approach(head) + pause.rejoin() if line.startswith("G")]
+
+
+def test_gcode_is_followed_as_slicers_write_it():
+    head = following(
+        ["g90", "N7 G01X1.5Y-.5Z2E.25F900*71", "G2 X3 Y4 I1 J1 ; Z9", "G1 Xnan", "M117 G1 X9", "G10", "", "\x00"]
+    )
+    assert (head.position, head.feed_rate) == ({"X": 3, "Y": 4, "Z": 2, "E": 0.25}, 900)
