@@ -5,37 +5,12 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass, field
 
-from edgeinfer.errors import require_choice, require_range
 from edgeinfer.pausing.gcode import MOVES, Toolhead, command_of, words_of
+from edgeinfer.watch.spec import WatchSpec
 
-FILAMENT, FOOD = "filament", "food"
-DEFAULT_MODELS = {FILAMENT: "con4vit", FOOD: "con4vit-food"}
 LONG_IDLE_SECONDS = 12 * 3600  # a night, and no more: on Klipper this timeout also guards the heaters
 _TRAVEL, _LIFT, _RETRACT = 3000, 300, 1800  # mm/min
 _HOT_ENOUGH_TO_RETRACT = 170.0
-
-
-@dataclass(frozen=True)
-class PauseProfile:
-    material: str = FILAMENT
-    retract: float | None = None  # mm; by default 2 for filament and none for food
-    lift: float = 10.0
-    park: bool = True
-    cool: bool = False  # never applies to food
-
-    def __post_init__(self) -> None:
-        require_choice("material", self.material, (FILAMENT, FOOD))
-        require_range("lift", self.lift, 0, 100)
-        if self.retract is not None:
-            require_range("retract", self.retract, 0, 20)
-
-    @property
-    def is_food(self) -> bool:
-        return self.material == FOOD
-
-    @property
-    def retraction(self) -> float:
-        return (0.0 if self.is_food else 2.0) if self.retract is None else self.retract
 
 
 @dataclass(frozen=True)
@@ -57,16 +32,16 @@ def _move(feed_rate: float, **axes: float) -> str:
 class SafePause:
     """One pause, from the moment that the job stopped. Without a known position, the head is not moved."""
 
-    def __init__(self, profile: PauseProfile, machine: Machine, head: Toolhead, owners_script: str = "") -> None:
-        self._profile, self._machine, self._head = profile, machine, copy.deepcopy(head)
+    def __init__(self, spec: WatchSpec, machine: Machine, head: Toolhead, owners_script: str = "") -> None:
+        self._spec, self._machine, self._head = spec, machine, copy.deepcopy(head)
         # What the owner's own pause script moves is left to it: two lifts on top of each other may hit the frame.
         moved = {axis for line in owners_script.splitlines() if command_of(line) in MOVES for axis in words_of(line)}
-        self._clear_z = min(head.position.get("Z", 0) + profile.lift, max(machine.max_z, head.position.get("Z", 0)))
+        self._clear_z = min(head.position.get("Z", 0) + spec.lift, max(machine.max_z, head.position.get("Z", 0)))
         self._lifts = head.is_known and "Z" not in moved
-        self._parks = head.is_known and profile.park and not moved & {"X", "Y"}
-        can_extrude = profile.is_food or max(machine.targets.values(), default=0) >= _HOT_ENOUGH_TO_RETRACT
+        self._parks = head.is_known and spec.park and not moved & {"X", "Y"}
+        can_extrude = spec.is_food or max(machine.targets.values(), default=0) >= _HOT_ENOUGH_TO_RETRACT
         knows_e = head.relative_e or "E" in head.position
-        self._retraction = profile.retraction if head.is_known and can_extrude and knows_e and "E" not in moved else 0
+        self._retraction = spec.retraction if head.is_known and can_extrude and knows_e and "E" not in moved else 0
 
     def leave(self) -> list[str]:
         """Runs after the owner's pause script."""
@@ -76,14 +51,14 @@ class SafePause:
             lines += [_move(_LIFT, Z=self._clear_z)] if self._lifts else []
             lines += [_move(_TRAVEL, X=self._machine.park_at[0], Y=self._machine.park_at[1])] if self._parks else []
             lines += self._restore_modes()
-        if self._profile.cool and not self._profile.is_food:
+        if self._spec.cool and not self._spec.is_food:
             lines += [f"M104 {tool}S0" for tool, _ in self._heaters()]
         return lines
 
     def approach(self, now: Toolhead) -> list[str]:
         """Runs before the owner's resume script: reheats, whoever cooled it, then comes back above the part."""
         lines = []
-        if not self._profile.is_food:
+        if not self._spec.is_food:
             lines += [f"M140 S{self._machine.bed_target:g}"] if self._machine.bed_target else []
             lines += [f"M109 {tool}S{target:g}" for tool, target in self._heaters()]
         if self._head.is_known:

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import json
+import ssl
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
+
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.printers.base import Unanswered
 from edgeinfer.web import TIMEOUT_SECONDS, Endpoint, bounded
 
 KEY_VARIABLE = "EDGEINFER_API_KEY"
 _MAX_ANSWER_BYTES = 8 * 2**20
+_PROXY_GAVE_UP = (408, 502, 504, 524)
+_NEVER_SENT = (ConnectTimeoutError, NewConnectionError, ssl.SSLCertVerificationError)
 
 
 class Refused(EdgeinferError):
@@ -22,25 +30,47 @@ class Refused(EdgeinferError):
 
 
 class JsonApi:
-    def __init__(self, server: str, url: str, key: str | None) -> None:
+    """Calls may overlap. Each has a connection to itself, and one is kept for the next."""
+
+    def __init__(self, server: str, url: str, key: str | None, ca_file: Path | None = None) -> None:
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise EdgeinferError("the API key holds characters that no key has")
-        self._endpoint = Endpoint(url if "://" in url else f"http://{url}", {"X-Api-Key": key} if key else None)
-        self.name = f"{server} at {self._endpoint.shown}"
+        self._connect = lambda: Endpoint(url if "://" in url else f"http://{url}", {"X-Api-Key": key} if key else None)
+        endpoint = self._connect()
+        self._idle = deque([endpoint], maxlen=1)
+        self.url, self.name = endpoint.url, f"{server} at {endpoint.shown}"
 
     def call(self, path: str, body: dict[str, Any] | None = None, timeout: float = TIMEOUT_SECONDS) -> Any:
         """GET, or POST if there is a body."""
-        with self._endpoint.open(path, "GET" if body is None else "POST", timeout, json=body) as response:
-            answer = bounded(self._endpoint.chunks(response), _MAX_ANSWER_BYTES, self.name)
-        if response.status_code in (401, 403):
+        status, answer = self._exchange(path, body, timeout)
+        if status in (401, 403):
             raise Refused(f"{self.name} refuses access: set {KEY_VARIABLE} to an API key that may control it", 403)
-        if not response.ok:
-            raise Refused(
-                f"{self.name} answers HTTP {response.status_code} to {path.partition('?')[0]}", response.status_code
-            )
+        if status >= 400:
+            plain = f"{self.name} answers HTTP {status} to {path.partition('?')[0]}"
+            if status in _PROXY_GAVE_UP:
+                raise Unanswered(plain)
+            raise Refused(f"{plain}: {words}" if (words := _own_words(answer)) else plain, status)
         with self.understanding():
             return json.loads(answer or b"null")
+
+    def close(self) -> None:
+        self._idle.clear()
+
+    def _exchange(self, path: str, body: dict[str, Any] | None, timeout: float) -> tuple[int, bytes]:
+        try:
+            endpoint = self._idle.pop()
+        except IndexError:
+            endpoint = self._connect()
+        try:
+            with endpoint.open(path, "GET" if body is None else "POST", timeout, json=body) as response:
+                return response.status_code, bounded(endpoint.chunks(response), _MAX_ANSWER_BYTES, self.name)
+        except EdgeinferError as error:
+            if any(isinstance(cause, _NEVER_SENT) for cause in _causes(error)):
+                raise
+            raise Unanswered(str(error)) from error
+        finally:
+            self._idle.append(endpoint)
 
     @contextmanager
     def understanding(self) -> Iterator[None]:
@@ -53,10 +83,10 @@ class JsonApi:
 
     def camera_url(self, url: str, port: int | None = None) -> str:
         """The server's URL for a camera, made to work from here. `port` replaces the server's for a bare path."""
-        server, camera = urlsplit(self._endpoint.url), urlsplit(url)
+        server, camera = urlsplit(self.url), urlsplit(url)
         host = f"[{server.hostname}]" if ":" in str(server.hostname) else str(server.hostname)
         if not camera.scheme:
-            return urljoin(f"{server.scheme}://{host}:{port}" if port else self._endpoint.url, url)
+            return urljoin(f"{server.scheme}://{host}:{port}" if port else self.url, url)
         if camera.hostname in ("127.0.0.1", "localhost"):
             login, at, _ = camera.netloc.rpartition("@")
             return camera._replace(netloc=f"{login}{at}{host}{f':{camera.port}' if camera.port else ''}").geturl()
@@ -64,4 +94,19 @@ class JsonApi:
 
     @property
     def port(self) -> int | None:
-        return urlsplit(self._endpoint.url).port
+        return urlsplit(self.url).port
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _own_words(answer: bytes) -> str:
+    """Moonraker answers {"error": {"message": TEXT}}, and OctoPrint {"error": TEXT}."""
+    try:
+        error = json.loads(answer)["error"]
+        return " ".join((error if isinstance(error, str) else error["message"]).split())[:300]
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return ""

@@ -8,22 +8,29 @@ and parking are safe whoever resumes; retracting and cooling would not be, and a
 from __future__ import annotations
 
 from typing import Any
+from urllib.parse import urlsplit
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.pausing.guard import KlipperConfig, klipper_macros, objection
-from edgeinfer.pausing.moves import LONG_IDLE_SECONDS, PauseProfile
+from edgeinfer.pausing.moves import LONG_IDLE_SECONDS
 from edgeinfer.printers.api import JsonApi, Refused
-from edgeinfer.printers.base import IDLE, PAUSED, PRINTING, PrinterStatus, Webcam, is_heating
+from edgeinfer.printers.base import IDLE, PAUSED, PRINTING, Notes, Printer, PrinterStatus, Webcam, is_heating
 from edgeinfer.sources.view import Orientation
+from edgeinfer.watch.spec import WatchSpec
 
 _MOONRAKER_PORT, _WEB_PORT = 7125, 80
 _SCRIPT_TIMEOUT = 60.0  # Klipper answers once the script has run
 _PARK_INSET = 5.0
 
 
-class Moonraker:
-    def __init__(self, url: str, key: str | None, profile: PauseProfile) -> None:
-        self._api, self._profile = JsonApi("Moonraker", url, key), profile
+class Moonraker(Printer):
+    def __init__(self, address: str, spec: WatchSpec) -> None:
+        super().__init__(address, spec)
+        self._api = JsonApi("Moonraker", address, spec.api_key, spec.ca_file)
+        if spec.printer and "://" not in address and self._api.port is None:
+            parts = urlsplit(f"http://{address}")
+            url = parts._replace(netloc=f"{parts.netloc}:{_MOONRAKER_PORT}").geturl()
+            self._api = JsonApi("Moonraker", url, spec.api_key, spec.ca_file)
         self._usual_idle_timeout: float | None = None  # set while we have lengthened it
         self._seen_paused = False
         self._stopped_at: list[float] | None = None
@@ -42,7 +49,7 @@ class Moonraker:
         self._seen_paused = state == PAUSED
         return status
 
-    def webcam(self) -> Webcam:
+    def cameras(self) -> list[Webcam]:
         answer = self._api.call("/server/webcams/list")
         with self._api.understanding():
             for camera in answer["result"]["webcams"]:
@@ -52,10 +59,10 @@ class Moonraker:
                     turned = Orientation(
                         camera["flip_horizontal"], camera["flip_vertical"], -camera["rotation"] // 90 % 4
                     )
-                    return Webcam(self._api.camera_url(url, port), turned)
-        raise EdgeinferError(f"{self._api.name} has no webcam: give the camera's URL as SOURCE")
+                    return [Webcam(self._api.camera_url(url, port), turned)]
+        return []
 
-    def pause(self) -> None:
+    def pause(self, job: str, notes: Notes) -> None:
         config = self._config()
         command = self._safe("PAUSE", config)
         self._run(command)
@@ -65,7 +72,7 @@ class Moonraker:
         moves = [] if command in klipper_macros(config) else self._move_off()
         self._run("\n".join([f"SET_IDLE_TIMEOUT TIMEOUT={LONG_IDLE_SECONDS}", *moves]))
 
-    def resume(self) -> None:
+    def resume(self, job: str, notes: Notes | None) -> None:
         config = self._config()
         macros, command = klipper_macros(config), self._safe("RESUME", config)
         if "PAUSE" in macros and self._safe("PAUSE", config) != "PAUSE":
@@ -75,11 +82,11 @@ class Moonraker:
         else:  # the built-in returns in a straight line, which could graze the part
             self._run("\n".join([*self._move_above_part(), command]))
 
-    def cancel(self) -> None:
+    def cancel(self, job: str, notes: Notes) -> None:
         self._run(self._safe("CANCEL_PRINT", self._config()))
 
     def concerns(self) -> list[str]:
-        if not self._profile.is_food:
+        if not self.spec.is_food:
             return []
         config = self._config()
         advice = {
@@ -89,7 +96,7 @@ class Moonraker:
         return [f"{found}: {fix}" for name, fix in advice.items() if (found := objection(name, config))]
 
     def _safe(self, command: str, config: KlipperConfig) -> str:
-        return self._built_in(command, config) if self._profile.is_food and objection(command, config) else command
+        return self._built_in(command, config) if self.spec.is_food and objection(command, config) else command
 
     def _built_in(self, command: str, config: KlipperConfig) -> str:
         macro = klipper_macros(config).get(command)
@@ -105,10 +112,10 @@ class Moonraker:
             self._stopped_at = objects["gcode_move"]["gcode_position"][:2]
             if set(head["homed_axes"]) < set("xyz"):
                 return []
-            lift = max(0, min(self._profile.lift, head["axis_maximum"][2] - head["position"][2] - 0.5))
+            lift = max(0, min(self.spec.lift, head["axis_maximum"][2] - head["position"][2] - 0.5))
             x, y = max(0, head["axis_minimum"][0]) + _PARK_INSET, head["axis_maximum"][1] - 3 * _PARK_INSET
         return _keeping_state(
-            ["G91", f"G1 Z{lift:.2f} F300", *(["G90", f"G1 X{x:g} Y{y:g} F3000"] if self._profile.park else [])]
+            ["G91", f"G1 Z{lift:.2f} F300", *(["G90", f"G1 X{x:g} Y{y:g} F3000"] if self.spec.park else [])]
         )
 
     def _move_above_part(self) -> list[str]:

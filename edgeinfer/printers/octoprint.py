@@ -9,17 +9,29 @@ from __future__ import annotations
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.pausing.gcode import MOVES, command_of
 from edgeinfer.pausing.guard import objection
-from edgeinfer.pausing.moves import PauseProfile
 from edgeinfer.printers.api import JsonApi, Refused
-from edgeinfer.printers.base import BUSY, IDLE, PAUSED, PAUSING, PRINTING, PrinterStatus, Webcam, is_heating
+from edgeinfer.printers.base import (
+    BUSY,
+    IDLE,
+    PAUSED,
+    PAUSING,
+    PRINTING,
+    Notes,
+    Printer,
+    PrinterStatus,
+    Webcam,
+    is_heating,
+)
 from edgeinfer.sources.view import Orientation
+from edgeinfer.watch.spec import WatchSpec
 
 _NOT_CONNECTED = 409
 
 
-class OctoPrint:
-    def __init__(self, url: str, key: str | None, profile: PauseProfile) -> None:
-        self._api, self._profile = JsonApi("OctoPrint", url, key), profile
+class OctoPrint(Printer):
+    def __init__(self, address: str, spec: WatchSpec) -> None:
+        super().__init__(address, spec)
+        self._api = JsonApi("OctoPrint", address, spec.api_key, spec.ca_file)
 
     def status(self) -> PrinterStatus:
         try:
@@ -41,7 +53,7 @@ class OctoPrint:
                 state, job["job"]["file"]["name"] or "", job["progress"]["printTime"], is_heating(heaters)
             )
 
-    def webcam(self) -> Webcam:
+    def cameras(self) -> list[Webcam]:
         settings = self._api.call("/api/settings")
         with self._api.understanding():
             cameras = settings["webcam"].get("webcams") or []
@@ -51,16 +63,16 @@ class OctoPrint:
                 urls = camera.get("compat") or {}
                 if url := urls.get("snapshot") or urls.get("stream"):
                     turned = Orientation(bool(camera["flipH"]), bool(camera["flipV"]), int(camera["rotate90"]))
-                    return Webcam(self._api.camera_url(url), turned)
-        raise EdgeinferError(f"{self._api.name} has no webcam: give the camera's URL as SOURCE")
+                    return [Webcam(self._api.camera_url(url), turned)]
+        return []
 
-    def pause(self) -> None:
+    def pause(self, job: str, notes: Notes) -> None:
         self._command("afterPrintPaused", {"command": "pause", "action": "pause"})
 
-    def resume(self) -> None:
+    def resume(self, job: str, notes: Notes | None) -> None:
         self._command("beforePrintResumed", {"command": "pause", "action": "resume"})
 
-    def cancel(self) -> None:
+    def cancel(self, job: str, notes: Notes) -> None:
         self._command("afterPrintCancelled", {"command": "cancel"})
 
     def concerns(self) -> list[str]:
@@ -77,7 +89,7 @@ class OctoPrint:
         self._api.call("/api/job", body)
 
     def _refusal(self, name: str) -> str | None:
-        found = objection(self._script(name)) if self._profile.is_food else None
+        found = objection(self._script(name)) if self.spec.is_food else None
         return found and f"OctoPrint's {name} script has {found}, so it will not be run on food: remove that line"
 
     def _script(self, name: str) -> str:

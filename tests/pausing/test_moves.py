@@ -3,7 +3,8 @@ import pytest
 
 from edgeinfer.pausing.gcode import Toolhead
 from edgeinfer.pausing.guard import objection
-from edgeinfer.pausing.moves import FOOD, Machine, PauseProfile, SafePause
+from edgeinfer.pausing.moves import Machine, SafePause
+from edgeinfer.watch.spec import FOOD, WatchSpec
 from tests.support.marlin import Marlin
 
 ENDER = Machine(250, (10, 210), "Marlin 2.1", {0: 205}, 60)
@@ -28,7 +29,7 @@ def test_any_job_resumes_exactly_where_it_stopped_whatever_happens_meanwhile(see
     job += ["G91"] * (rng.random() < 0.2)
     printer, head = Marlin().run(job), following(job)
     stopped = printer.state()
-    pause = SafePause(PauseProfile(cool=rng.random() < 0.5, park=rng.random() < 0.8), ENDER, head)
+    pause = SafePause(WatchSpec(cool=rng.random() < 0.5, park=rng.random() < 0.8), ENDER, head)
     meanwhile = [
         *pause.leave(),
         *["G91", "G1 X5 F6000", "G90"] * int(rng.integers(2)),
@@ -46,7 +47,7 @@ def test_any_job_resumes_exactly_where_it_stopped_whatever_happens_meanwhile(see
 @pytest.mark.parametrize("machine", [ENDER, Machine(250, (10, 210), "Klipper", {0: 35}, 20)])
 def test_food_moves_off_without_retracting_or_touching_a_heater(machine):
     head = following(START)
-    pause = SafePause(PauseProfile(FOOD, cool=True), machine, head)
+    pause = SafePause(WatchSpec(material=FOOD, cool=True), machine, head)
     printer = Marlin().run(START + pause.leave())
     assert (printer.at, printer.fed) == ({"X": 10, "Y": 210, "Z": 15, "E": 0}, 0)
     assert objection("\n".join(pause.leave() + pause.approach(head) + pause.rejoin()), {}) is None
@@ -54,7 +55,7 @@ def test_food_moves_off_without_retracting_or_touching_a_heater(machine):
 
 def test_the_owners_own_lift_is_not_added_to():
     job, script = [*START, "G1 Z228"], ["G91", "G1 Z20", "G90"]
-    pause = SafePause(PauseProfile(), ENDER, following(job), "\n".join(script))
+    pause = SafePause(WatchSpec(), ENDER, following(job), "\n".join(script))
     away = script + pause.leave()
     printer = Marlin().run(
         job + away + pause.approach(following(job + away)) + ["G91", "G1 Z-20", "G90"] + pause.rejoin()
@@ -66,20 +67,20 @@ def test_the_owners_own_lift_is_not_added_to():
     ("firmware", "line"), [("Marlin 2.1", "M84 S43200"), ("Klipper", "SET_IDLE_TIMEOUT TIMEOUT=43200")]
 )
 def test_motors_are_kept_on_in_the_firmwares_own_words(firmware, line):
-    lines = SafePause(PauseProfile(), Machine(250, (0, 0), firmware), following(START)).leave()
+    lines = SafePause(WatchSpec(), Machine(250, (0, 0), firmware), following(START)).leave()
     assert [sent for sent in lines if "M84" in sent or "IDLE" in sent] == [line]
 
 
 def test_each_heater_of_separate_nozzles_is_addressed():
     machine = Machine(250, (0, 0), "", {0: 200, 1: 0, 2: 240}, one_heater=False)
-    pause = SafePause(PauseProfile(cool=True), machine, head := following(START))
+    pause = SafePause(WatchSpec(cool=True), machine, head := following(START))
     heating = [line for line in pause.leave() + pause.approach(head) if line.startswith("M10")]
     assert heating == ["M104 T0 S0", "M104 T2 S0", "M109 T0 S200", "M109 T2 S240"]
 
 
 @pytest.mark.parametrize("job", [[], [*START, "G28 Z"], [*START, "G20"], [*START, "G29"]])
 def test_a_head_whose_place_is_unknown_is_not_moved(job):
-    pause = SafePause(PauseProfile(), ENDER, head := following(job))
+    pause = SafePause(WatchSpec(), ENDER, head := following(job))
     assert not [line for line in pause.leave() + pause.approach(head) + pause.rejoin() if line.startswith("G")]
 
 
