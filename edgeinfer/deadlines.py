@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.client
 import io
 import math
+import ssl
 import time
 from typing import Any
 
@@ -47,8 +48,12 @@ class _Response(http.client.HTTPResponse):
 
 
 class HurryingAdapter(requests.adapters.HTTPAdapter):
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+        self._tls = tls
+        super().__init__()
+
     def init_poolmanager(self, *args: Any, **options: Any) -> None:
-        super().init_poolmanager(*args, **options)
+        super().init_poolmanager(*args, **options, **({"ssl_context": self._tls} if self._tls else {}))
         self.poolmanager.pool_classes_by_scheme = _POOLS
 
 

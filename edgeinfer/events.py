@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,14 @@ from edgeinfer.errors import EdgeinferError
 
 Event = dict[str, Any]
 Listener = Callable[[Event, bytes | None], None]
-"""Takes an event and, for a warning, a defect or a result, its JPEG. It must not wait for the network."""
+"""Takes an event and, for a warning, a defect or a result, its JPEG.
+
+It must not wait for a disk, a pipe or the network: such work goes on a `SinkQueue`."""
+
+URGENT = ("defect", "pause_failed")
+"""In every sink these overtake a backlog, and are never dropped for lesser events."""
+
+_log = logging.getLogger(__name__)
 
 
 class Events:
@@ -22,8 +30,20 @@ class Events:
 
     def emit(self, event: str, picture: bytes | None = None, **fields: Any) -> None:
         with self._lock:
-            for listener in self.listeners:
-                listener({"event": event, **fields}, picture)
+            failures = []
+            for listener in tuple(self.listeners):
+                try:
+                    listener({"event": event, **fields}, picture)
+                except Exception as error:
+                    _log.debug("a listener failed on %s", event, exc_info=True)
+                    failures.append(type(error).__name__)
+            if failures and event != "problem":
+                self.problem("listener", f"an event was not passed on ({failures[0]})")
+
+    def remove(self, listener: Listener) -> None:
+        with self._lock:
+            if listener in self.listeners:
+                self.listeners.remove(listener)
 
     def problem(self, part: str, message: str | None) -> None:
         """Say once that a part (printer, broker, history...) has trouble, and once that it has none."""
@@ -60,6 +80,9 @@ _WORDS = {
     "paused": "the printer confirms that it is paused",
     "cancelled": "the printer confirms that the print is cancelled",
     "pause_failed": "THE PRINTER DID NOT STOP: {reason}",
+    "unwatched": "NOT WATCHED: {reason}",
+    "watched_again": "the print is watched again",
+    "caution": "caution: {reason}",
     "reminder": "the printer has been paused for {minutes} minutes",
     "printer": "the printer is {state}",
     "problem": "{part}: {reason}",
@@ -89,4 +112,11 @@ def in_words(event: Event) -> str | None:
     """A line for people, or None for the events that come with every frame."""
     if event["event"] == "result":
         return result_in_words(event)
-    return _WORDS[event["event"]].format(**event) if event["event"] in _WORDS else None
+    if event["event"] not in _WORDS:
+        return None
+    words = _WORDS[event["event"]].format(**event)
+    if event["event"] == "paused" and event.get("late"):
+        words = "the printer has paused after all"
+    if event.get("camera"):
+        words += f" (camera: {event['camera']})"
+    return f"{words}. Caution: {event['caution']}" if event.get("caution") else words

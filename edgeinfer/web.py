@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import ssl
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +14,7 @@ import requests
 import urllib3
 
 from edgeinfer.deadlines import TIMEOUT_SECONDS, HurryingAdapter
-from edgeinfer.errors import EdgeinferError
+from edgeinfer.errors import EdgeinferError, one_line
 
 _REDIRECTS = 3
 
@@ -33,15 +35,32 @@ def why_unreachable(error: BaseException) -> str:
         error = inner
     if isinstance(error, TimeoutError | requests.Timeout):
         return "it does not answer"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        why = error.verify_message.rstrip(".")
+        return f"its certificate is not trusted ({why}): give the certificate of its CA with --ca-file"
+    if isinstance(error, ssl.SSLError):
+        return "it does not answer in TLS: check the port, and http:// against https://"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     return "the address is not valid" if isinstance(error, ValueError) else "the connection broke"
 
 
+def trusted(ca_file: str | os.PathLike[str]) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except ssl.SSLError as error:
+        raise EdgeinferError(f"cannot use the CA file {ca_file}: it holds no certificate in PEM form") from error
+    except OSError as error:
+        raise EdgeinferError(f"cannot use the CA file {ca_file}: {one_line(error)}") from error
+
+
 class Endpoint:
     """A URL whose `user:password@`, if any, is offered as Basic, or as Digest when the server asks for that."""
 
-    def __init__(self, url: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, url: str, headers: dict[str, str] | None = None, ca_file: str | os.PathLike[str] | None = None
+    ) -> None:
+        """The certificates in `ca_file` are trusted besides the public ones: a camera and a printer share it."""
         self.shown = redacted(url)
         try:
             parts = urlsplit(url.strip())
@@ -55,8 +74,8 @@ class Endpoint:
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         self._login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         self._session = requests.Session()
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HurryingAdapter())
+        self._session.mount("http://", HurryingAdapter())
+        self._session.mount("https://", HurryingAdapter(trusted(ca_file) if ca_file else None))
         self._session.trust_env = False  # a proxy from the environment is nothing that the user gave us
         self._session.headers.update(headers or {})
         if self._login:
@@ -83,6 +102,10 @@ class Endpoint:
         except (requests.RequestException, ValueError) as error:
             raise EdgeinferError(f"cannot reach {self.shown}: {why_unreachable(error)}") from error
         raise EdgeinferError(f"{self.shown} redirects in a circle")
+
+    def close(self) -> None:
+        """Lets go of its connections. It can be opened again."""
+        self._session.close()
 
     def _switched_to_digest(self, response: requests.Response) -> bool:
         asked = response.status_code == 401 and "digest" in response.headers.get("WWW-Authenticate", "").lower()

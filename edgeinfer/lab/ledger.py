@@ -10,6 +10,7 @@ from edgeinfer.store import Store
 
 VERSION = 1
 MAX_RESULTS = MAX_UNSENT = 100_000
+_PATIENCE = 10.0  # seconds: a result is written before anybody hears of it
 _SCHEMA = """
 CREATE TABLE files (name TEXT PRIMARY KEY, stamp TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE results (number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL, record TEXT NOT NULL);
@@ -21,7 +22,8 @@ Result = dict[str, Any]
 
 class Ledger(Store):
     def __init__(self, path: Path) -> None:
-        super().__init__(path, VERSION, _SCHEMA, MAX_UNSENT)
+        super().__init__(path, VERSION, _SCHEMA, MAX_UNSENT, _PATIENCE)
+        self._open()
 
     def stamps(self) -> dict[str, str]:
         """Of each file that is done with, as it was then."""

@@ -1,18 +1,27 @@
-"""Alerts with their pictures, and what a restarted watch must remember, in one SQLite file."""
+"""Alerts with their pictures, and what a restarted watch must remember, in one SQLite file.
+
+Writes return at once and wait in memory for as long as the file is locked or the disk is full. Reads see them there.
+"""
 
 from __future__ import annotations
 
 import json
+import os
+import sqlite3
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from edgeinfer.errors import EdgeinferError
-from edgeinfer.store import Store
+from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer.events import Events
+from edgeinfer.store import Store, UnusableError
 
 VERSION = 1
 MAX_ALERTS = 200  # and as many again that have the owner's feedback
 MAX_UNSENT = 10_000
+MAX_UNWRITTEN = 20  # alerts, which wait in memory with their pictures
+_PATIENCE = 0.5
 _SCHEMA = """
 CREATE TABLE alerts (id TEXT PRIMARY KEY, record TEXT NOT NULL, picture BLOB, feedback TEXT, feedback_order INTEGER);
 CREATE TABLE frames (alert TEXT NOT NULL REFERENCES alerts ON DELETE CASCADE, jpeg BLOB NOT NULL);
@@ -22,59 +31,170 @@ CREATE TABLE memory (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 Record = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class _Alert:
+    identity: str
+    record: str
+    is_defect: bool
+    picture: bytes | None = None
+    frames: tuple[bytes, ...] = ()
+    only_amends: bool = False
+
+    def __call__(self, database: sqlite3.Connection) -> None:
+        if self.only_amends:
+            database.execute("UPDATE alerts SET record = ? WHERE id = ?", (self.record, self.identity))
+            return
+        database.execute(
+            "INSERT INTO alerts (id, record, picture) VALUES (?, ?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET record = excluded.record, picture = coalesce(excluded.picture, picture)",
+            (self.identity, self.record, self.picture),
+        )
+        if self.picture is not None:
+            database.execute("DELETE FROM frames WHERE alert = ?", (self.identity,))
+            database.executemany("INSERT INTO frames VALUES (?, ?)", [(self.identity, jpeg) for jpeg in self.frames])
+        for kept in ("feedback IS NULL", "feedback IS NOT NULL"):
+            newest = f"SELECT id FROM alerts WHERE {kept} ORDER BY rowid DESC LIMIT {MAX_ALERTS}"
+            database.execute(f"DELETE FROM alerts WHERE {kept} AND id NOT IN ({newest})")
+
+
+@dataclass(frozen=True)
+class _Memory:
+    name: str
+    value: str | None
+
+    def __call__(self, database: sqlite3.Connection) -> None:
+        if self.value is None:
+            database.execute("DELETE FROM memory WHERE name = ?", (self.name,))
+        else:
+            database.execute("INSERT OR REPLACE INTO memory VALUES (?, ?)", (self.name, self.value))
+
+
 class History(Store):
-    def __init__(self, path: Path | None = None) -> None:
-        super().__init__(path, VERSION, _SCHEMA, MAX_UNSENT)
+    def __init__(self, path: Path | None = None, events: Events | None = None) -> None:
+        """A file that cannot be used is reported and left alone. One that is only locked or full is used later."""
+        super().__init__(path, VERSION, _SCHEMA, MAX_UNSENT, _PATIENCE)
+        self._events, self._opened = events or Events(), False
+        try:
+            if path is not None:
+                _require_writable(path)
+            self._open()
+            self._opened = True
+        except EdgeinferError as error:
+            self._wrote(error)
+
+    def _wrote(self, failure: EdgeinferError | None) -> None:
+        if isinstance(failure, UnusableError):
+            self._path = None
+            self._events.problem("history file", f"{failure}. Until the next start, the history is kept in memory")
+            failure = None
+        self._opened |= failure is None
+        self._events.problem("history", str(failure) if failure else None)
+
+    def _read(self, statement: str, *values: object) -> list[Any]:
+        try:
+            return self._execute(statement, *values)
+        except UnusableError as error:
+            self._wrote(error)
+            return []
+        except EdgeinferError:
+            if self._opened:
+                raise
+            return []
+
+    def _unwritten(self) -> dict[str, _Alert]:
+        """To be taken before the file is read: a write that lands in between is then seen twice, and not missed."""
+        with self._changed:
+            return {one.identity: one for one in self._pending.values() if isinstance(one, _Alert)}
 
     def add(self, record: Record, picture: bytes | None, frames: Sequence[bytes]) -> None:
-        """A warning that becomes a defect keeps its id, and replaces itself. Without a picture, the old one stays."""
-        with self._transaction() as database:
-            database.execute(
-                "INSERT INTO alerts (id, record, picture) VALUES (?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE "
-                "SET record = excluded.record, picture = coalesce(excluded.picture, picture)",
-                (record["id"], json.dumps(record), picture),
-            )
-            if picture is not None:
-                database.execute("DELETE FROM frames WHERE alert = ?", (record["id"],))
-            database.executemany("INSERT INTO frames VALUES (?, ?)", [(record["id"], frame) for frame in frames])
-            for kept in ("feedback IS NULL", "feedback IS NOT NULL"):
-                newest = f"SELECT id FROM alerts WHERE {kept} ORDER BY rowid DESC LIMIT {MAX_ALERTS}"
-                database.execute(f"DELETE FROM alerts WHERE {kept} AND id NOT IN ({newest})")
+        """A warning that becomes a defect keeps its id, and replaces itself. Without a picture, the old ones stay."""
+        self._put(_Alert(record["id"], json.dumps(record), record.get("level") == "defect", picture, tuple(frames)))
 
     def amend(self, record: Record) -> None:
-        self._execute("UPDATE alerts SET record = ? WHERE id = ?", json.dumps(record), record["id"])
+        self._put(_Alert(record["id"], json.dumps(record), record.get("level") == "defect", only_amends=True))
+
+    def _put(self, alert: _Alert) -> None:
+        with self._changed:
+            waiting = self._unwritten()
+            if (earlier := waiting.pop(alert.identity, None)) and alert.picture is None:
+                only_amends = alert.only_amends and earlier.only_amends
+                alert = replace(alert, picture=earlier.picture, frames=earlier.frames, only_amends=only_amends)
+            self._write_behind(("alert", alert.identity), alert)
+            # Pictures go first, and a warning's before a defect's. A record alone is small.
+            waiting[alert.identity] = alert
+            lesser_first = sorted(waiting.values(), key=lambda one: one.is_defect)
+            for one in [one for one in lesser_first if one.picture is not None][:-MAX_UNWRITTEN]:
+                self._pending["alert", one.identity] = replace(one, picture=None, frames=())
+            for one in lesser_first[:-MAX_ALERTS]:
+                del self._pending["alert", one.identity]
 
     def alerts(self, most: int = 2 * MAX_ALERTS) -> list[Record]:
         """Newest first, by order of arrival: a Pi's clock may jump."""
-        rows = self._execute("SELECT record, feedback FROM alerts ORDER BY rowid DESC LIMIT ?", most)
-        return [json.loads(record) | {"feedback": feedback} for record, feedback in rows]
+        unwritten = self._unwritten()
+        rows = self._read(
+            "SELECT id, record, feedback FROM alerts ORDER BY rowid DESC LIMIT ?", -1 if unwritten else most
+        )
+        found = {identity: (record, feedback) for identity, record, feedback in reversed(rows)}
+        for identity, alert in unwritten.items():
+            if identity in found or not alert.only_amends:
+                found[identity] = alert.record, found.get(identity, (None, None))[1]
+        return [json.loads(record) | {"feedback": feedback} for record, feedback in [*found.values()][::-1][:most]]
 
     def picture(self, alert: str) -> bytes:
-        for (picture,) in self._execute("SELECT picture FROM alerts WHERE id = ?", alert):
+        unwritten = self._unwritten().get(alert)
+        if unwritten and unwritten.picture is not None:
+            return unwritten.picture
+        for (picture,) in self._read("SELECT picture FROM alerts WHERE id = ?", alert):
             return bytes(picture or b"")
+        if unwritten and not unwritten.only_amends:
+            return b""
         raise EdgeinferError("there is no such alert")
 
+    def frames(self, alert: str) -> list[bytes]:
+        if (unwritten := self._unwritten().get(alert)) and unwritten.picture is not None:
+            return list(unwritten.frames)
+        return [bytes(jpeg) for (jpeg,) in self._read("SELECT jpeg FROM frames WHERE alert = ? ORDER BY rowid", alert)]
+
     def give_feedback(self, alert: str, feedback: str | None) -> None:
-        self.picture(alert)
+        if alert in self._unwritten() and not self.flush(4 * _PATIENCE):
+            raise EdgeinferError(self._events.problems.get("history", f"cannot use {self.place}: the disk is slow"))
         order = "(SELECT coalesce(max(feedback_order), 0) + 1 FROM alerts)"
-        self._execute(f"UPDATE alerts SET feedback = ?, feedback_order = {order} WHERE id = ?", feedback, alert)
+        with self._transaction() as database:
+            statement = f"UPDATE alerts SET feedback = ?, feedback_order = {order} WHERE id = ?"
+            if not database.execute(statement, (feedback, alert)).rowcount:
+                raise EdgeinferError("there is no such alert")
 
     def with_feedback(self, most: int) -> list[tuple[str, str]]:
         """Id and feedback, the latest feedback first."""
-        return self._execute(
+        return self._read(
             "SELECT id, feedback FROM alerts WHERE feedback IS NOT NULL ORDER BY feedback_order DESC LIMIT ?", most
         )
 
-    def frames(self, alert: str) -> list[bytes]:
-        return [
-            bytes(jpeg) for (jpeg,) in self._execute("SELECT jpeg FROM frames WHERE alert = ? ORDER BY rowid", alert)
-        ]
-
     def remember(self, name: str, value: Record | None) -> None:
-        self._execute("INSERT OR REPLACE INTO memory VALUES (?, ?)", name, json.dumps(value))
+        self._write_behind(("memory", name), _Memory(name, None if value is None else json.dumps(value)))
 
     def recall(self, name: str) -> Record | None:
-        return next(
-            (json.loads(value) for (value,) in self._execute("SELECT value FROM memory WHERE name = ?", name)), None
-        )
+        if isinstance(unwritten := self._pending.get(("memory", name)), _Memory):
+            return json.loads(unwritten.value or "null")
+        return next((json.loads(row[0]) for row in self._read("SELECT value FROM memory WHERE name = ?", name)), None)
+
+    def recall_all(self, prefix: str) -> dict[str, Record]:
+        """Raises for as long as the file cannot be read, so that the caller can ask again."""
+        with self._changed:
+            unwritten = {one.name: one.value for one in self._pending.values() if isinstance(one, _Memory)}
+        stored = self._execute("SELECT name, value FROM memory WHERE substr(name, 1, ?) = ?", len(prefix), prefix)
+        found = dict(stored) | unwritten
+        return {name: json.loads(value) for name, value in found.items() if value and name.startswith(prefix)}
+
+
+def _require_writable(path: Path) -> None:
+    """SQLite needs the folder too, for its journal."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            raise UnusableError(f"cannot use {path}: it is a folder")
+        for place in (path.parent, path):
+            if place.exists() and not os.access(place, os.R_OK | os.W_OK):
+                raise UnusableError(f"cannot use {path}: {place} is read-only")
+    except OSError as error:
+        raise UnusableError(f"cannot use {path}: {one_line(error)}") from error

@@ -1,26 +1,16 @@
-"""Notifications with a picture, through Apprise. Each service has a thread of its own, so none delays anything."""
+"""Which events become notifications, in what words, and how one goes out through Apprise."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-import queue
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.events import Event, Events
+from edgeinfer.events import Event
 
-RETRY_SECONDS = (5, 20, 60, 300, 900, 1800)
-_BLIND_FOR, _BLIND_AGAIN_AFTER = (
-    30.0,
-    1800.0,
-)  # seconds of printing: a flapping camera must not wake its owner all night
-_MOST_WAITING = 20
 _NEXT = {"pause": "Pausing the printer.", "cancel": "Cancelling the print.", "warn": "The print goes on."}
 
 
@@ -58,61 +48,22 @@ def deliver(service: Any, notice: Notice) -> bool:
         return bool(service.notify(notice.body, notice.title, notice.kind, body_format="text", attach=attachment))
 
 
-class _Courier(threading.Thread):
-    def __init__(self, service: Any, number: int, events: Events) -> None:
-        super().__init__(name="notify", daemon=True)
-        self._service, self._part, self._events = service, f"notification {number}", events
-        self.waiting: queue.Queue[Notice | None] = queue.Queue()
-        self.closing = threading.Event()
-        self.start()
-
-    def run(self) -> None:
-        while notice := self.waiting.get():
-            for pause in (*RETRY_SECONDS, 0):
-                delivered = deliver(self._service, notice)
-                self._events.problem(self._part, None if delivered else "the service cannot be reached, or refuses it")
-                if delivered or self.waiting.qsize() > _MOST_WAITING or self.closing.wait(pause):
-                    break
-
-
-class Notifier:
-    def __init__(self, urls: Sequence[str], name: str, events: Events, view: Callable[[], bytes | None]) -> None:
-        """`view` gives the camera's last picture."""
-        self._name, self._view = name, view
-        self._couriers = [_Courier(service, number, events) for number, service in enumerate(services(urls), 1)]
-        self._blind_since: float | None = None
-        self._told_blind = -math.inf
-        events.listeners.append(self._listen)
-
-    def _listen(self, event: Event, picture: bytes | None) -> None:
-        if event["event"] == "defect":
-            body = f"It sees {event['reason']}. {_NEXT[event['action']]}"
-            self._send("the print is failing", body, "failure", lambda: picture)
-        elif event["event"] == "pause_failed":
-            self._send("the printer did not stop", f"Go to the printer: {event['reason']}.", "failure", self._view)
-        elif event["event"] in ("frame", "sight"):
-            self._follow_blindness(event["seconds"], event.get("cannot_see"))
-
-    def _follow_blindness(self, seconds: float, reason: str | None) -> None:
-        if seconds < self._told_blind:  # a new print
-            self._told_blind, self._blind_since = -math.inf, None
-        if reason is None:
-            self._blind_since = None
-            return
-        self._blind_since = seconds if self._blind_since is None else min(self._blind_since, seconds)
-        is_new = self._told_blind < self._blind_since and seconds - self._told_blind >= _BLIND_AGAIN_AFTER
-        if is_new and seconds - self._blind_since >= _BLIND_FOR:
-            self._told_blind = seconds
-            self._send("cannot see", f"Nothing is being watched: {reason}.", "warning", self._view)
-
-    def _send(self, title: str, body: str, kind: str, picture: Callable[[], bytes | None]) -> None:
-        for courier in self._couriers:
-            courier.waiting.put(Notice(f"{self._name}: {title}", body, kind, picture))
-
-    def close(self, seconds: float = 10.0) -> None:
-        deadline = time.monotonic() + seconds
-        for courier in self._couriers:
-            courier.closing.set()
-            courier.waiting.put(None)
-        for courier in self._couriers:
-            courier.join(max(0, deadline - time.monotonic()))
+def wording(event: Event) -> tuple[str, str, str] | None:
+    """The title, the body and Apprise's kind of message, for an event that the owner is told of."""
+    kind, reason = event["event"], str(event.get("reason", "")).rstrip(".")
+    if kind == "defect":
+        seer = f"The camera {event['camera']}" if event.get("camera") else "It"
+        title, body, level = "the print is failing", f"{seer} sees {reason}. {_NEXT[event['action']]}", "failure"
+    elif kind == "pause_failed":
+        title, body, level = "the printer did not stop", f"Go to the printer: {reason}.", "failure"
+    elif kind in ("paused", "cancelled") and event.get("late"):
+        title, body, level = "the printer stopped after all", f"The print is now {kind}.", "warning"
+    elif kind == "unwatched":
+        title, body, level = "the print is not watched", f"Nothing is being watched: {reason}.", "warning"
+    elif kind == "watched_again":
+        title, body, level = "the print is watched again", "Watching has resumed.", "success"
+    elif kind == "caution":
+        title, body, level = "caution", f"{reason[:1].upper()}{reason[1:]}.", "warning"
+    else:
+        return None
+    return title, f"{body} Caution: {event['caution'].rstrip('.')}." if event.get("caution") else body, level

@@ -1,62 +1,88 @@
-"""Where a watch's events go, besides the terminal: the broker and the notification services."""
+"""A watch's sinks besides its output and its history: the broker and the notification services."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
-from edgeinfer.sinks.mqtt.broker import Broker
+from edgeinfer.sinks.history import History
+from edgeinfer.sinks.mqtt.broker import Broker, check_name
 from edgeinfer.sinks.mqtt.publisher import Publisher
-from edgeinfer.sinks.notifications import Notifier
+from edgeinfer.sinks.notifications import services
+from edgeinfer.sinks.notifier import Notifier
 from edgeinfer.store import Store
+from edgeinfer.watch.spec import WatchSpec
+
+NOTICE_SECONDS, BROKER_SECONDS, STORE_SECONDS = 5.0, 3.0, 2.0  # how long closing waits for each that hangs
 
 
-@dataclass(frozen=True)
-class Outlets:
-    broker: Broker | None = None
-    home_assistant: bool = False
-    remote_commands: bool = False
-    host: str = ""
-    notify: tuple[str, ...] = field(default=(), repr=False)
+def broker_of(spec: WatchSpec) -> Broker | None:
+    if not spec.mqtt:
+        return None
+    login = {"username": spec.mqtt_username or "", "password": spec.mqtt_password or ""}
+    return Broker.parse(spec.mqtt, **login, ca_file=str(spec.mqtt_ca or ""))
 
 
-class Connected:
-    """An outlet that cannot be opened is reported, and the others still work."""
+def check(spec: WatchSpec) -> None:
+    """Raises for a mistake in the sinks' settings. It contacts nothing."""
+    if spec.name is not None:
+        check_name(spec.name)
+    if broker := broker_of(spec):
+        broker.tls_context()
+    elif spec.home_assistant or spec.remote_commands:
+        raise EdgeinferError("--home-assistant and --remote-commands need --mqtt")
+    services(spec.notify)
+
+
+class Sinks:
+    """A sink that cannot be opened is reported, and the others still work."""
 
     def __init__(
         self,
-        outlets: Outlets,
-        name: str,
+        spec: WatchSpec,
         events: Events,
         store: Store,
         view: Callable[[], bytes | None],
         on_command: Callable[[str], object] | None,
     ) -> None:
-        self.publisher: Publisher | None = None
+        """`view` gives the camera's last picture. A lab has no `on_command`."""
+        self._store, name = store, spec.name or ""
+        self._publisher: Publisher | None = None
         self._notifier: Notifier | None = None
-        if outlets.broker is not None:
-            with events.reporting("broker settings"):
-                self.publisher = Publisher(
-                    outlets.broker,
+        with events.reporting("broker settings"):
+            if broker := broker_of(spec):
+                self._publisher = Publisher(
+                    broker,
                     name,
                     events,
                     store,
-                    host=outlets.host,
-                    home_assistant=outlets.home_assistant,
+                    host=spec.host or "",
+                    home_assistant=spec.home_assistant,
                     lab=on_command is None,
-                    on_command=on_command if outlets.remote_commands else None,
+                    on_command=on_command if spec.remote_commands else None,
                 )
-        if outlets.notify:
-            with events.reporting("notifications"):
-                self._notifier = Notifier(outlets.notify, name, events, view)
+        with events.reporting("notifications"):
+            if spec.notify:
+                history = store if isinstance(store, History) else History()
+                self._notifier = Notifier(spec.notify, name, events, history, view)
+
+    @property
+    def broker_connected(self) -> bool:
+        return self._publisher is not None and self._publisher.connected
 
     def wait_for_broker(self) -> None:
-        if self.publisher is not None:
-            self.publisher.wait_for_first_attempt(0.5)
+        if self._publisher is not None:
+            self._publisher.wait_for_first_attempt(0.5)
 
     def close(self) -> int:
-        """Returns how many messages have not reached the broker."""
+        """Ends with the store's last flush. Returns how many messages have not reached the broker."""
+        deadline = time.monotonic() + NOTICE_SECONDS
         if self._notifier is not None:
-            self._notifier.close()
-        return self.publisher.close() if self.publisher else 0
+            self._notifier.finish()
+        unsent = self._publisher.close(BROKER_SECONDS) if self._publisher else 0
+        if self._notifier is not None:
+            self._notifier.close(max(0, deadline - time.monotonic()))
+        self._store.close(STORE_SECONDS)
+        return unsent

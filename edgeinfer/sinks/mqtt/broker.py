@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import ssl
 import uuid
 from dataclasses import dataclass, field
@@ -9,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from edgeinfer.errors import EdgeinferError, one_line
-from edgeinfer.web import redacted
+from edgeinfer.web import redacted, trusted
 
 PASSWORD_VARIABLE = "EDGEINFER_MQTT_PASSWORD"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -53,6 +55,14 @@ class Broker:
     def __str__(self) -> str:
         return f"the broker at {self.host}:{self.port}"
 
+    def tls_context(self) -> ssl.SSLContext | None:
+        if not self.tls:
+            return None
+        try:
+            return _shared_context(self.ca_file, os.stat(self.ca_file).st_mtime_ns if self.ca_file else 0)
+        except OSError as error:
+            raise EdgeinferError(f"cannot use the CA file {self.ca_file}: {one_line(error)}") from error
+
     def client(self) -> Any:
         """With a clean session: a persistent one would replay old commands as if they were new."""
         import paho.mqtt.client as paho
@@ -61,12 +71,15 @@ class Broker:
         client = paho.Client(*version, client_id=f"edgeinfer-{uuid.uuid4().hex[:12]}", clean_session=True)  # type: ignore[arg-type,misc]
         if self.username:
             client.username_pw_set(self.username, self.password or None)
-        if self.tls:
-            try:
-                client.tls_set_context(ssl.create_default_context(cafile=self.ca_file or None))
-            except OSError as error:
-                raise EdgeinferError(f"cannot use the CA file {self.ca_file}: {one_line(error)}") from error
+        if context := self.tls_context():
+            client.tls_set_context(context)
         return client
+
+
+@functools.lru_cache(maxsize=4)
+def _shared_context(ca_file: str, _modified: int) -> ssl.SSLContext:
+    """One for a whole farm, since each holds a copy of all the system's certificates."""
+    return trusted(ca_file) if ca_file else ssl.create_default_context()
 
 
 def refusal(code: Any) -> str | None:

@@ -1,14 +1,13 @@
-"""Commands from the broker: parsed, and obeyed one at a time on a thread of their own."""
+"""Commands from the broker: parsed, and obeyed one at a time, away from the network's thread."""
 
 from __future__ import annotations
 
 import json
-import queue
-import threading
 from collections.abc import Callable
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
+from edgeinfer.sinks.queue import SinkQueue
 
 MAX_COMMAND_BYTES = 1024
 MAX_WAITING = 16
@@ -29,17 +28,17 @@ def parse_command(payload: bytes) -> str:
 class RemoteCommands:
     def __init__(self, run: Callable[[str], object], events: Events) -> None:
         self._run, self._events = run, events
-        self._waiting: queue.Queue[bytes] = queue.Queue(MAX_WAITING)
-        threading.Thread(target=self._obey, name="commands", daemon=True).start()
+        self._queue = SinkQueue("commands", MAX_WAITING)
 
     def receive(self, payload: bytes) -> None:
-        try:
-            self._waiting.put_nowait(payload)
-        except queue.Full:
+        if self._queue.waiting >= MAX_WAITING:
             self._events.problem("command", f"more than the limit of {MAX_WAITING} commands are waiting")
+        else:
+            self._queue.put(lambda: self._obey(payload))
 
-    def _obey(self) -> None:
-        while True:
-            payload = self._waiting.get()
-            with self._events.reporting("command"):
-                self._run(parse_command(payload))
+    def _obey(self, payload: bytes) -> None:
+        with self._events.reporting("command"):
+            self._run(parse_command(payload))
+
+    def close(self) -> None:
+        self._queue.clear()

@@ -12,7 +12,7 @@ from typing import Any
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.sinks.mqtt import heartbeats
 from edgeinfer.sinks.mqtt.broker import Broker, refusal
-from edgeinfer.sinks.mqtt.heartbeats import Claim
+from edgeinfer.sinks.mqtt.heartbeats import Heartbeat
 
 ONLINE, CLASH, QUIET, STOPPED, ASKING = "online", "clash", "quiet", "stopped", "asking"
 _MOST_BYTES = 8192
@@ -22,20 +22,20 @@ _MOST_BYTES = 8192
 class _Watch:
     state: dict[str, Any] = field(default_factory=dict)
     available: bool = True
-    claims: dict[str, Claim] = field(default_factory=dict)
+    beats: dict[str, Heartbeat] = field(default_factory=dict)
     heard: dict[str, float] = field(default_factory=dict)
     asked: float = -math.inf
 
     def row(self, name: str, now: float) -> dict[str, Any]:
         alive = [
-            one for topic, one in self.claims.items() if now - self.heard.get(topic, -math.inf) < heartbeats.QUIET_AFTER
+            one for topic, one in self.beats.items() if now - self.heard.get(topic, -math.inf) < heartbeats.QUIET_AFTER
         ]
-        hosts = sorted(claim.host for claim in alive or self.claims.values())
+        hosts = sorted(beat.host for beat in alive or self.beats.values())
         if len(alive) == 1:
             hosts = sorted(hosts + alive[0].rivals)
         if alive:
             presence = CLASH if len(hosts) > 1 else ONLINE
-        elif self.claims:
+        elif self.beats:
             presence = ASKING if self.available and now - self.asked < 1.2 * heartbeats.EVERY else QUIET
         else:
             presence = QUIET if self.available else STOPPED
@@ -79,15 +79,15 @@ class Presence:
                 watch.available = payload == b"online"
                 if not watch.available:  # whoever is left will say so at once
                     watch.heard.clear()
-            elif claim := Claim.parse(payload):
-                watch.claims[message.topic] = claim
+            elif beat := Heartbeat.parse(payload):
+                watch.beats[message.topic] = beat
                 if message.retain:
                     watch.asked = now
                     self._client.publish(f"edgeinfer/{name}/roll-call", "?")
                 else:
                     watch.heard[message.topic] = now
             else:
-                watch.claims.pop(message.topic, None)
+                watch.beats.pop(message.topic, None)
 
     def rows(self) -> list[dict[str, Any]]:
         with self._lock:
