@@ -74,6 +74,8 @@ class Setting:
             return None
         if self.many:
             return [text] if self.kind is Box else [item.rstrip(",") for item in text.split()]
+        if self.kind is Box:
+            return text
         if self.kind is bool:
             return _TRUTHS.get(text.lower(), text)
         try:

@@ -57,6 +57,9 @@ class WatchSpec:
     grace: float = setting(
         60.0, float, ALARM, "Grace", "seconds without alarms, from the first extrusion",
         metavar="S", bounds=(0, 3600), live=True)
+    area: Box | None = setting(
+        None, Box, ALARM, "Print area", "where the print is, from 0 to 1 of the camera's picture (all of it)",
+        metavar="L,T,R,B", live=True)
     ignore: tuple[Box, ...] = setting(
         (), Box, ALARM, "Ignored areas", "an area to ignore, from 0 to 1 of the camera's picture",
         metavar="L,T,R,B", many=True, live=True)
