@@ -1,0 +1,1 @@
+"""Scripted printers on loopback, written from their makers' specs and recorded reports."""
