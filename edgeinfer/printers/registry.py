@@ -12,6 +12,11 @@ from edgeinfer.watch.spec import WatchSpec
 KINDS = {
     "moonraker": "edgeinfer.printers.moonraker:Moonraker",
     "octoprint": "edgeinfer.printers.octoprint:OctoPrint",
+    "prusalink": "edgeinfer.printers.prusalink:PrusaLink",
+    "bambu": "edgeinfer.printers.bambu:Bambu",
+    "centauri": "edgeinfer.printers.centauri:Centauri",
+    "centauri2": "edgeinfer.printers.centauri2:Centauri2",
+    "hook": "edgeinfer.printers.hook:Hook",
 }
 _MOST_KEY_BYTES = 4096
 

@@ -1,0 +1,208 @@
+"""A Bambu Lab printer on the LAN, through the MQTT broker inside it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+import secrets
+import time
+from typing import TYPE_CHECKING
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.printers.address import WHERE_SECRETS_GO, Address, secret_of
+from edgeinfer.printers.bambu_tls import BambuTls
+from edgeinfer.printers.base import BUSY, IDLE, PAUSED, PRINTING, PrinterStatus, Unanswered, Webcam, is_heating
+from edgeinfer.printers.linked import Link, LinkedPrinter
+from edgeinfer.printers.mqtt_link import MqttLink
+from edgeinfer.printers.opaque import CANCEL
+from edgeinfer.printers.reports import Report, merge, number, share, table, tables, text, whole
+from edgeinfer.watch.spec import WatchSpec
+
+if TYPE_CHECKING:
+    from edgeinfer.sources.frames import Camera
+
+STALL_SECONDS = 60.0  # a printer that prints has always something new to report
+_PUSHALL_SECONDS = 300.0  # any oftener makes a P1P lag
+_USER = "bblp"
+_FORM = "bambu://HOST[:PORT]/SERIAL, with the serial number from its screen"
+_DEVELOPER_MODE = "switch on LAN Only mode and then Developer Mode, in the printer's network settings"
+_STATES = {"RUNNING": PRINTING, "PAUSE": PAUSED, "PREPARE": BUSY, "SLICING": BUSY, "INIT": BUSY}
+_NO_STAGE = (None, -1, 0, 255)
+_OWN_PAUSES = (5, 6, 17, 20, 21, 23, 26, 27, 28, 30, 32, 33, 34, 35)  # stg_cur for G-code, runout, a clog and the like
+_CANCELLED = (0x0300400C, 0x0500400E)
+_SIGNED_ONLY, _UNSIGNED = 0x20000000, 0x05024007
+# By how serial numbers begin (P1S, P1P, A1, A1 mini, X1): the first firmware that may ignore a local command.
+_LOCKED_FROM = {"01P": (1, 7), "01S": (1, 7), "039": (1, 5), "030": (1, 5), "00M": (1, 8, 5)}
+
+
+class Bambu(LinkedPrinter):
+    advice = "check its address, and close other programs that use it, as it serves about four"
+
+    def __init__(self, address: str, spec: WatchSpec) -> None:
+        super().__init__(address, spec)
+        self._where = Address.parse(address, _FORM, "camera_port", "developer_mode", path="[0-9A-Za-z]{12,20}")
+        self.name, self._serial = f"the Bambu Lab printer at {self._where.at()}", self._where.path.upper()
+        self._code = secret_of(spec, "the printer's LAN access code")
+        self._tls = BambuTls.trusting(spec.ca_file, self._serial)
+        self._topic = f"device/{self._serial}/request"
+        self._ids = itertools.count(100_000 + secrets.randbelow(10**8))  # every client hears every reply
+        self._report: Report = {}
+        self._reply: Report = {}
+        self._awaited = ("", "")
+        self._firmware: str | None = None
+        self._reported_at, self._was_refused = 0.0, False
+        self._runs = _Runs()
+
+    def cameras(self) -> list[Webcam]:
+        with self._lock:
+            self._refresh()
+            ipcam = table(self._report, "ipcam")
+            is_rtsp = "rtsp_url" in ipcam or self._serial.startswith("00M")
+            if ipcam.get("ipcam_dev") == "0":
+                return []
+        port = self._where.port_of("camera_port", 322 if is_rtsp else 6000)
+        url = f"{'rtsps' if is_rtsp else 'tls'}://{self._where.at(port)}"  # never the address in the report
+
+        def connect() -> Camera:
+            from edgeinfer.printers.bambu_camera import BambuCamera
+            from edgeinfer.sources.stream import Stream
+
+            camera = BambuCamera(self._where.host, port, url, self._tls, _USER, self._code)
+            return Stream(camera.rtsps_frames if is_rtsp else camera.jpeg_frames, url)
+
+        return [Webcam(url, name="chamber", connect=connect)]
+
+    def concerns(self) -> list[str]:
+        with self._lock:
+            self._refresh()
+            found = [lock] if (lock := self._lock_concern()) else []
+            uses_own_camera = not (self.spec.source or self.spec.camera) or "chamber" in self.spec.camera
+            if uses_own_camera and table(self._report, "ipcam").get("rtsp_url") == "disable":
+                found.append(f"the camera of {self.name} is off: switch on LAN liveview, in its settings")
+            return found
+
+    def _lock_concern(self) -> str | None:
+        locked = f"{self.name} reports normally but will not pause: {_DEVELOPER_MODE}"
+        with contextlib.suppress(ValueError):
+            return locked if int(text(self._report.get("fun")), 16) & _SIGNED_ONLY else None
+        if self._was_refused:
+            return locked
+        version = tuple(map(int, re.findall(r"[0-9]+", self._firmware or "")))
+        is_free = version and version < _LOCKED_FROM.get(self._serial[:3], ())
+        if is_free or self._where.options.get("developer_mode") == "on":
+            return None
+        return (
+            f"{self.name} does not tell whether it would obey a pause, and its firmware may not: {_DEVELOPER_MODE}, "
+            "and then add ?developer_mode=on to its address"
+        )
+
+    def _connect(self) -> Link:
+        self._report, self._firmware = {}, None
+        self._runs.lose_sight()
+        bad_code = f"{self.name} refuses the access code: put the one from its network settings {WHERE_SECRETS_GO}"
+        link = MqttLink(f"edgeinfer-{secrets.token_hex(6)}", _USER, self._code, self._tls)
+        return link.open(self._where.host, self._where.port or 8883, [f"device/{self._serial}/report"], bad_code)
+
+    def _hear(self, topic: str, message: Report) -> None:
+        if (info := table(message, "info")).get("command") == "get_version":
+            versions = {text(module.get("name")): module.get("sw_ver") for module in tables(info.get("module"))}
+            self._firmware = text(versions.get("ota"))
+        told = table(message, "print")
+        if (told.get("command"), text(told.get("sequence_id"))) == self._awaited:
+            self._reply = told
+        elif told.get("command") == "push_status" and (self._report or ("gcode_state" in told and not told.get("msg"))):
+            merge(self._report, told)  # msg 1 marks a report of changes alone, which is nothing to start from
+            self._reported_at = self._heard_at
+            self._runs.follow(self._report)
+
+    def _catch_up(self, afresh: bool) -> None:
+        patience = STALL_SECONDS if self._report.get("gcode_state") == "RUNNING" else _PUSHALL_SECONDS
+        if not self._report or time.monotonic() - self._reported_at > patience:
+            self._report = {}
+            self._runs.lose_sight()
+            pushall = {"sequence_id": str(next(self._ids)), "command": "pushall", "version": 1, "push_target": 1}
+            self._ask(self._topic, {"pushing": pushall}, lambda: self._report)
+        if afresh or self._is_quiet or self._firmware is None:
+            self._firmware = None  # a light question, whose answer comes after every report sent before it
+            question = {"info": {"sequence_id": str(next(self._ids)), "command": "get_version"}}
+            self._ask(self._topic, question, lambda: self._firmware is not None)
+
+    def _interpret(self) -> PrinterStatus:
+        report = self._report
+        error = whole(report.get("print_error"))
+        if report.get("gcode_state") == "FAILED" and error and error not in _CANCELLED:
+            raise EdgeinferError(f"{self.name} has halted on error {error >> 16:04X}-{error & 0xFFFF:04X}")
+        state, layer = _STATES.get(text(report.get("gcode_state")), IDLE), whole(report.get("layer_num"))
+        heating = is_heating(_heaters(report))
+        if state == IDLE:
+            self._runs.rest()
+            return PrinterStatus(IDLE, heating=heating)
+        if state == PRINTING and not layer and report.get("stg_cur") not in _NO_STAGE:
+            state = BUSY  # levelling, wiping and calibrating also read as RUNNING
+        progress = share(report.get("mc_percent"))
+        return PrinterStatus(state, self._runs.job, None, heating, _file(report), progress=progress, layer=layer)
+
+    def _paused_by_itself(self) -> bool:
+        return self._report.get("stg_cur") in _OWN_PAUSES
+
+    def _send(self, command: str, before: PrinterStatus) -> None:
+        self._reply, self._awaited = {}, ("stop" if command == CANCEL else command, str(next(self._ids)))
+        request = {"print": {"sequence_id": self._awaited[1], "command": self._awaited[0], "param": ""}}
+        if not self._request(self._topic, request, lambda: self._reply, before):
+            raise Unanswered(f"{self.name} does not answer the {command}: {_DEVELOPER_MODE}")
+        self._was_refused = self._reply.get("err_code") == _UNSIGNED
+        if self._was_refused:
+            raise EdgeinferError(f"{self.name} refuses to {command}: {_DEVELOPER_MODE}")
+        if text(self._reply.get("result", "success")).lower() != "success":
+            raise EdgeinferError(f"{self.name} refuses to {command}: {text(self._reply.get('reason')) or 'it is busy'}")
+
+
+class _Runs:
+    """Names the job. A local print often has no id and no start time, so a file that is printed again is numbered."""
+
+    _FORGET_SECONDS = 10.0
+
+    def __init__(self) -> None:
+        self._name, self._count, self._percent = "", 1, 0.0
+        self._ended_at: float | None = None
+        self._is_in_sight = False
+
+    @property
+    def job(self) -> str:
+        return self._name if self._count == 1 else f"{self._name} #{self._count}"
+
+    def lose_sight(self) -> None:
+        self._is_in_sight = False
+
+    def rest(self) -> None:
+        """Once the end of a job has been told for a while, the next keeps a plain name, which outlives a restart."""
+        if self._ended_at is not None and time.monotonic() - self._ended_at > self._FORGET_SECONDS:
+            self._name = ""
+
+    def follow(self, report: Report) -> None:
+        if text(report.get("gcode_state")) not in _STATES:
+            self._ended_at = self._ended_at or time.monotonic()
+            return
+        ids = [text(report.get(key)) for key in ("task_id", "gcode_start_time")]
+        name = " ".join([_file(report) or "print", *(one for one in ids if one not in ("", "0"))])
+        percent = number(report.get("mc_percent")) or 0.0
+        if name != self._name:
+            self._name, self._count = name, 1
+        elif self._ended_at is not None or (not self._is_in_sight and percent < self._percent):
+            self._count += 1
+        self._percent, self._ended_at, self._is_in_sight = percent, None, True
+
+
+def _file(report: Report) -> str:
+    return text(report.get("subtask_name") or report.get("gcode_file"))
+
+
+def _heaters(report: Report) -> list[tuple[float | None, float | None]]:
+    """Newer models pack the target above the temperature, in 16 bits each."""
+    nozzles = tables(table(report, "device", "extruder").get("info"))
+    packed = [whole(heater.get("temp")) for heater in (*nozzles, table(report, "device", "bed", "info"))]
+    return [(both & 0xFFFF, both >> 16) for both in packed if both is not None] or [
+        (number(report.get(f"{part}_temper")), number(report.get(f"{part}_target_temper")))
+        for part in ("nozzle", "bed")
+    ]
