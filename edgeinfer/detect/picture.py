@@ -9,6 +9,27 @@ _BLOWN_OUT = 0.7  # share of pixels
 _BLANK = 3.0  # standard deviation
 # Curvature against the picture's contrast: of its sharpest edges, and of its smoothest quarter.
 _BLURRED, _GRAINY = 0.15, 0.08
+_FLAT, _SHADED = 0.7, 0.01  # shares of a card's pixels: at least, and at most
+
+PLACEHOLDER = "a placeholder such as NO SIGNAL: the streamer has lost its camera"
+
+
+def _is_card(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> bool:
+    """Lettering on a plain ground. Whatever a lens sees has shading, even on a black or a white ground."""
+    if np.count_nonzero(green[:, 1:] == green[:, :-1]) < _FLAT * green.size:
+        return False
+    levels = (red.astype(np.int16) + green + blue) // 3
+    ground = int(np.bincount(levels.ravel()).argmax())
+    apart = np.abs(levels - ground)
+    ink = int(apart.max())
+    if ink < 35 or np.count_nonzero(apart <= 2) < 0.5 * green.size:
+        return False
+    rim = np.concatenate([apart[0], apart[-1], apart[:, 0], apart[:, -1]])
+    if np.count_nonzero(rim > 0.1 * ink) > 0.05 * rim.size:
+        return False
+    slope = np.abs(levels[1:, 1:] - levels[1:, :-1]) + np.abs(levels[1:, 1:] - levels[:-1, 1:])
+    is_between = (apart[1:, 1:] > 0.1 * ink) & (apart[1:, 1:] < 0.75 * ink)
+    return np.count_nonzero(is_between & (slope > 0) & (slope < 0.15 * ink)) < _SHADED * green.size
 
 
 def why_unusable(rgb: np.ndarray) -> str | None:
@@ -16,6 +37,8 @@ def why_unusable(rgb: np.ndarray) -> str | None:
     red, green, blue = np.ascontiguousarray(rgb[::step, ::step].transpose(2, 0, 1))
     # The brightest channel, because an enclosure lit by red or blue LEDs alone is not dark.
     light = np.maximum(np.maximum(red, green), blue)
+    if _is_card(red, green, blue):
+        return PLACEHOLDER
     if np.count_nonzero(light >= _DARK) < 0.01 * light.size:
         return "too dark"
     if np.count_nonzero(np.minimum(np.minimum(red, green), blue) >= 248) > _BLOWN_OUT * light.size:
