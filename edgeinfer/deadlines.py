@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import http.client
 import io
-import math
 import ssl
 import time
 from typing import Any
@@ -17,15 +16,19 @@ TIMEOUT_SECONDS = 5
 
 class _Hurried(io.RawIOBase):
     def __init__(self, raw: Any) -> None:
-        self._raw, self.deadline = raw, math.inf
+        self._raw = raw
+        self.deadline: float | None = None
+        """Set when the next bytes come: the wait for those is the socket's timeout, which is the caller's to set."""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int | None:
-        if time.monotonic() > self.deadline:
+        if self.deadline is not None and time.monotonic() > self.deadline:
             raise TimeoutError
-        return self._raw.readinto(buffer)
+        count = self._raw.readinto(buffer)
+        self.deadline = self.deadline or time.monotonic() + TIMEOUT_SECONDS
+        return count
 
     def close(self) -> None:
         self._raw.close()
@@ -38,12 +41,10 @@ class _Response(http.client.HTTPResponse):
     def begin(self) -> None:
         self._hurried = _Hurried(self.fp.detach())
         self.fp = io.BufferedReader(self._hurried)
-        self.fp.peek(1)  # the wait for the first byte is the caller's to set
-        self._hurried.deadline = time.monotonic() + TIMEOUT_SECONDS
         super().begin()
 
     def read1(self, n: int = -1) -> bytes:
-        self._hurried.deadline = time.monotonic() + TIMEOUT_SECONDS
+        self._hurried.deadline = None
         return super().read1(n)
 
 

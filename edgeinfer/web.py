@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import ssl
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -17,16 +19,35 @@ from edgeinfer.deadlines import TIMEOUT_SECONDS, HurryingAdapter
 from edgeinfer.errors import EdgeinferError, one_line
 
 _REDIRECTS = 3
+_SCHEME = re.compile(r"[a-z][a-z0-9+]{0,15}://", re.IGNORECASE)
+_HOST = re.compile(r"([\w.-]*|\[[0-9a-f:.]+\])(:\d{1,5})?", re.IGNORECASE)
+_PLAIN_WORDS = (
+    "action|api|axis-cgi|cam|camera|capture|cgi|cgi-bin|channels|current|frame|image|jpe?g|live|main|mjpe?g|"
+    "moonraker|octoprint|picture|printer|snap|snapshot|stream|streaming|sub|video|webcam|webrtc"
+)
+_PLAIN_PATH = re.compile(rf"(/(({_PLAIN_WORDS})\d?(\.({_PLAIN_WORDS}))?(?=[/?]|$))?)*", re.IGNORECASE)
+_PLAIN_QUERY = re.compile(r"\?action=(snapshot|stream)(_\d)?")
+_ESCAPES = "in a password, write / ? # @ as %2F %3F %23 %40"
+
+_requesting = ContextVar("requesting", default=False)
+# urllib3 logs whole URLs, also in its warning of a cheap camera's odd headers.
+for _part in ("connection", "connectionpool", "response"):
+    logging.getLogger(f"urllib3.{_part}").addFilter(lambda _: not _requesting.get())
 
 
 def redacted(url: str) -> str:
-    """A URL fit for a log: without its user and password, and without the query, where cameras also put them."""
-    scheme, separator, rest = url.partition("://")
-    if not separator:
-        scheme, rest = "", url
-    if "?" in rest.rpartition("@")[0]:  # the secret could be on either side
-        return f"{scheme}{separator}..."
-    return scheme + separator + re.sub(r"\?(?!action=\w+$).*", "?...", rest.rpartition("@")[2])
+    """A URL fit for a log. Cameras put secrets anywhere, so only the host and the commonest words of a path stay."""
+    url = url.strip()
+    scheme = found[0] if (found := _SCHEME.match(url)) else ""
+    if not scheme and not re.search(r"[@?=&;]|^[^/.][^/]*[.:]|:/", url):  # a file, a device or a name
+        return url
+    authority = re.split(r"[/?#\\]", url[len(scheme) :])[0]
+    host, rest = authority.rpartition("@")[2], url[len(scheme) + len(authority) :]
+    if "@" in rest or not _HOST.fullmatch(host):  # what looks like the host may be part of a password
+        return f"{scheme}..."
+    path = plain[0] if (plain := _PLAIN_PATH.match(rest)) else ""
+    rest = rest[len(path) :]
+    return scheme + host + path + (rest if not rest or _PLAIN_QUERY.fullmatch(rest) else "?" * (rest[0] == "?") + "...")
 
 
 def why_unreachable(error: BaseException) -> str:
@@ -65,10 +86,8 @@ class Endpoint:
         try:
             parts = urlsplit(url.strip())
             self._host, _ = parts.hostname, parts.port
-        except ValueError as error:
-            raise EdgeinferError(
-                f"{self.shown} is not a valid URL (in a password, write / ? # as %2F %3F %23)"
-            ) from error
+        except ValueError:
+            raise EdgeinferError(f"{self.shown} is not a valid URL ({_ESCAPES})") from None
         if parts.scheme not in ("http", "https") or not self._host:
             raise EdgeinferError(f"{self.shown} is not a full URL, such as http://127.0.0.1:8080/?action=snapshot")
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
@@ -84,11 +103,13 @@ class Endpoint:
     def open(
         self, path: str = "", method: str = "GET", timeout: float = TIMEOUT_SECONDS, **options: Any
     ) -> requests.Response:
+        """`timeout` is for the answer. A host that does not even take the connection is given up on sooner."""
         url = self.url.rstrip("/") + path if path else self.url
+        limits, outside = (min(timeout, TIMEOUT_SECONDS), timeout), _requesting.set(True)
         try:
             for _ in range(_REDIRECTS + 2):
                 response = self._session.request(
-                    method, url, stream=True, timeout=timeout, allow_redirects=False, **options
+                    method, url, stream=True, timeout=limits, allow_redirects=False, **options
                 )
                 if response.is_redirect:
                     url = urljoin(url, response.headers["Location"])
@@ -100,7 +121,10 @@ class Endpoint:
                         f"{self.shown} redirects to another host: give {redacted(url)} if you trust it"
                     )
         except (requests.RequestException, ValueError) as error:
-            raise EdgeinferError(f"cannot reach {self.shown}: {why_unreachable(error)}") from error
+            hint = f" ({_ESCAPES})" if self.shown.endswith("://...") else ""
+            raise EdgeinferError(f"cannot reach {self.shown}: {why_unreachable(error)}{hint}") from error
+        finally:
+            _requesting.reset(outside)
         raise EdgeinferError(f"{self.shown} redirects in a circle")
 
     def close(self) -> None:
@@ -125,13 +149,23 @@ class Endpoint:
             response.close()
 
 
-def bounded(chunks: Iterator[bytes], limit: int, what: str) -> bytes:
-    deadline = time.monotonic() + 2 * TIMEOUT_SECONDS
-    body = bytearray()
+def in_time(chunks: Iterator[bytes], seconds: float, what: str, since: float | None = None) -> Iterator[bytes]:
+    deadline = (since or time.monotonic()) + seconds
     for chunk in chunks:
+        if time.monotonic() > deadline:
+            raise EdgeinferError(f"{what} took more than {seconds:g} s to answer")
+        yield chunk
+
+
+def bounded(chunks: Iterator[bytes], limit: int, what: str, seconds: float | None = None) -> bytes:
+    body = bytearray()
+    for chunk in in_time(chunks, seconds or 2 * TIMEOUT_SECONDS, what):
         body += chunk
         if len(body) > limit:
             raise EdgeinferError(f"{what} sends more than the limit of {limit >> 20} MB")
-        if time.monotonic() > deadline:
-            raise EdgeinferError(f"{what} took more than {2 * TIMEOUT_SECONDS} s to answer")
     return bytes(body)
+
+
+def snapshot_seconds() -> float:
+    """A snapshot of an H.264 stream waits for the next keyframe, which may be 15 s away."""
+    return 4 * TIMEOUT_SECONDS

@@ -12,6 +12,7 @@ import numpy as np
 
 from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.images import require_camera_size
 from edgeinfer.sources.stream import Frames
 from edgeinfer.web import TIMEOUT_SECONDS, redacted
 
@@ -41,9 +42,15 @@ def _retrieved(capture: Any) -> Frame:
     return Frame(np.ascontiguousarray(pixels[..., ::-1]) if pixels.ndim == 3 else pixels.tobytes())
 
 
-def _grabbing(capture: Any, silence: str) -> Frames:
+def _grabbing(cv2: Any, capture: Any, silence: str, *, is_jpeg: bool = False) -> Frames:
+    def check_size() -> None:
+        width, height = (capture.get(side) for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
+        require_camera_size(max(width, 0), max(height, 0), is_jpeg=is_jpeg)
+
     try:
+        check_size()
         while capture.grab():
+            check_size()  # a stream can change its size
             yield lambda: _retrieved(capture)
     finally:
         capture.release()
@@ -72,12 +79,12 @@ def rtsp_frames(url: str) -> Frames:
     cv2 = _opencv("RTSP")
     limits = [
         cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-        TIMEOUT_SECONDS * 1000,
+        3 * TIMEOUT_SECONDS * 1000,  # opening waits for a keyframe
         cv2.CAP_PROP_READ_TIMEOUT_MSEC,
         TIMEOUT_SECONDS * 1000,
     ]
     capture = cv2.VideoCapture(url, cv2.CAP_FFMPEG, [*limits, cv2.CAP_PROP_N_THREADS, 1])
-    yield from _grabbing(capture, f"{redacted(url)} sends no video: check its address and login")
+    yield from _grabbing(cv2, capture, f"{redacted(url)} sends no video: check its address and login")
 
 
 def v4l2_frames(device: str) -> Frames:
@@ -94,7 +101,7 @@ def v4l2_frames(device: str) -> Frames:
     capture.set(cv2.CAP_PROP_FRAME_WIDTH, 1280)
     capture.set(cv2.CAP_PROP_FRAME_HEIGHT, 720)
     capture.set(cv2.CAP_PROP_FPS, 5)
-    if int(capture.get(cv2.CAP_PROP_FOURCC)) == mjpg:
+    if is_jpeg := int(capture.get(cv2.CAP_PROP_FOURCC)) == mjpg:
         capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)  # take the JPEG as it is, to decode it scaled and only when used
     # A device that is streaming to another program opens, and then gives nothing.
-    yield from _grabbing(capture, f"{device} gives no picture: {_IN_USE}")
+    yield from _grabbing(cv2, capture, f"{device} gives no picture: {_IN_USE}", is_jpeg=is_jpeg)

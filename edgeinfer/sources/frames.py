@@ -13,19 +13,21 @@ from edgeinfer.sources.images import SizeFor, decode, read_image
 
 @dataclass(frozen=True)
 class Frame:
-    """An encoded image, a file or RGB pixels. Nothing is decoded until it is wanted."""
+    """A camera's encoded image, a file or RGB pixels. Nothing is decoded until it is wanted."""
 
     picture: bytes | Path | np.ndarray
 
     def rgb(self, size_for: SizeFor | None = None) -> np.ndarray:
         if isinstance(self.picture, np.ndarray):
             return self.picture
-        return read_image(self.picture, size_for) if isinstance(self.picture, Path) else decode(self.picture, size_for)
+        if isinstance(self.picture, Path):
+            return read_image(self.picture, size_for)
+        return decode(self.picture, size_for, from_camera=True)
 
 
 class Camera(Protocol):
     def newest(self) -> Frame:
-        """Raises EdgeinferError, within seconds, if there is none. The next call tries afresh."""
+        """Raises EdgeinferError, within a minute, if there is none. The next call tries afresh."""
 
     def close(self) -> None:
         """Let go of the camera until the next call of `newest`."""

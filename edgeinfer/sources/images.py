@@ -5,20 +5,24 @@ from __future__ import annotations
 import io
 import os
 import re
+import struct
 import warnings
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from edgeinfer.errors import EdgeinferError, one_line
 
 MAX_PIXELS = 80_000_000
+# A JPEG is decoded at a fraction of its size. Anything else takes all its pixels, in each watch and for each frame.
+MAX_CAMERA_JPEG_PIXELS, MAX_CAMERA_PIXELS = 17_000_000, 9_000_000
 MAX_FILE_BYTES = 256 * 2**20
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_ANIMATED = ("GIF", "WEBP", "PNG")  # a TIFF's pages, or the preview in a JPEG, are no timelapse
 _TOO_LARGE = f"the image has more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 SizeFor = Callable[[int, int], tuple[int, int]]
@@ -64,9 +68,28 @@ def read_image(path: Path, size_for: SizeFor | None = None) -> np.ndarray:
         raise EdgeinferError(f"{path}: {error}") from error
 
 
-def decode(data: bytes, size_for: SizeFor | None = None) -> np.ndarray:
+def frame_count(path: Path) -> int:
+    """More than 1 for an animated GIF, WebP or PNG."""
+    try:
+        with opened(read_bytes(path)) as image:
+            return getattr(image, "n_frames", 1) if image.format in _ANIMATED else 1
+    except EdgeinferError as error:
+        raise EdgeinferError(f"{path}: {error}") from error
+
+
+def animation_frames(path: Path) -> Iterator[np.ndarray]:
+    try:
+        with opened(read_bytes(path)) as image:
+            for frame in ImageSequence.Iterator(image):
+                require_size(*frame.size)  # a GIF can grow
+                yield as_rgb(frame)
+    except EdgeinferError as error:
+        raise EdgeinferError(f"{path}: {error}") from error
+
+
+def decode(data: bytes, size_for: SizeFor | None = None, *, from_camera: bool = False) -> np.ndarray:
     """Upright RGB pixels. With `size_for`, a JPEG is decoded at the smallest scale that is large enough."""
-    rgb = _decode(data, size_for)
+    rgb = _decode(data, size_for, from_camera)
     if data[:2] == b"\xff\xd8" and _ends_early(data, rgb, size_for):
         raise EdgeinferError("the image is cut short")
     return rgb
@@ -83,8 +106,10 @@ def _ends_early(jpeg: bytes, rgb: np.ndarray, size_for: SizeFor | None) -> bool:
     return not np.array_equal(rgb, _decode(padded, size_for))
 
 
-def _decode(data: bytes, size_for: SizeFor | None) -> np.ndarray:
+def _decode(data: bytes, size_for: SizeFor | None, from_camera: bool = False) -> np.ndarray:
     with opened(data) as image:
+        if from_camera:
+            require_camera_size(*image.size, is_jpeg=data[:2] == b"\xff\xd8")
         if size_for is not None:
             image.draft("RGB", size_for(image.height, image.width)[::-1])
         return as_rgb(image)
@@ -93,6 +118,14 @@ def _decode(data: bytes, size_for: SizeFor | None) -> np.ndarray:
 def require_size(width: float, height: float) -> None:
     if width * height > MAX_PIXELS:
         raise EdgeinferError(_TOO_LARGE)
+
+
+def require_camera_size(width: float, height: float, *, is_jpeg: bool = False) -> None:
+    if width * height > (limit := MAX_CAMERA_JPEG_PIXELS if is_jpeg else MAX_CAMERA_PIXELS):
+        raise EdgeinferError(
+            f"the camera's picture is {width:.0f}x{height:.0f}, more than the limit of {limit / 10**6:g} megapixels: "
+            "lower its resolution"
+        )
 
 
 def to_eight_bits(samples: np.ndarray, bit_depth: int) -> np.ndarray:
@@ -131,7 +164,7 @@ def opened(data: bytes) -> Iterator[Image.Image]:
         raise EdgeinferError(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise EdgeinferError("not an image" if data else "the image is empty") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, KeyError, OverflowError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, OverflowError, struct.error) as error:
         cause = "cut short" if "truncated" in str(error).lower() else f"damaged ({one_line(error)})"
         raise EdgeinferError(f"the image is {cause}") from error
 

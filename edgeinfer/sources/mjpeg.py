@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.web import bounded
+from edgeinfer.web import bounded, in_time, snapshot_seconds
 
 MAX_FRAME_BYTES = 32 * 2**20
 _START = b"\xff\xd8\xff"
@@ -50,8 +50,9 @@ def split_jpegs(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 break
 
 
-def one_picture(chunks: Iterator[bytes], what: str) -> bytes:
+def one_picture(chunks: Iterator[bytes], what: str, asked_at: float | None = None) -> bytes:
     """A snapshot, or the first frame where a stream's URL was given as the snapshot's."""
+    chunks = in_time(chunks, seconds := snapshot_seconds(), what, asked_at)
     first = next(chunks, b"")
     chunks = itertools.chain([first], chunks)
     opening = first.lstrip()
@@ -60,5 +61,5 @@ def one_picture(chunks: Iterator[bytes], what: str) -> bytes:
             f"{what} sends a web page, not a picture: give the camera's snapshot or MJPEG URL, not WebRTC or HLS"
         )
     if opening.startswith((b"--", b"Content-")):
-        return bounded(itertools.islice(split_jpegs(chunks), 1), MAX_FRAME_BYTES, what)
-    return bounded(chunks, MAX_FRAME_BYTES, what)
+        return next(split_jpegs(chunks), b"")
+    return bounded(chunks, MAX_FRAME_BYTES, what, seconds)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import numpy as np
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.sources import capture
 from edgeinfer.sources.frames import Camera, Frame
 from edgeinfer.sources.http import HttpCamera
-from edgeinfer.sources.images import SUFFIXES, find_images
+from edgeinfer.sources.images import SUFFIXES, animation_frames, find_images, frame_count
 from edgeinfer.sources.picamera import picamera_frames
 from edgeinfer.sources.stream import Stream
 from edgeinfer.web import redacted
@@ -25,19 +27,26 @@ def is_recording(source: str) -> bool:
 
 def replay(path: Path, frame_seconds: float | None = None, interval: float = 0) -> Iterator[tuple[int, float, Frame]]:
     """Number, print time and picture of each frame to judge. A video without `frame_seconds` runs in its own time."""
-    if path.is_dir() or path.suffix.lower() in SUFFIXES:
-        for index, file in enumerate(find_images(path) if path.is_dir() else [path]):
-            yield index, index * (frame_seconds or TIMELAPSE_SECONDS), Frame(file)
+    if path.is_dir() or path.suffix.lower() in {*SUFFIXES, ".apng"}:
+        for index, picture in enumerate(_timelapse(path)):
+            yield index, index * (frame_seconds or TIMELAPSE_SECONDS), Frame(picture)
     else:
         for index, seconds, frame in capture.video_frames(path, 0 if frame_seconds else interval):
             yield index, index * frame_seconds if frame_seconds else seconds, frame
 
 
-def open_camera(source: str) -> Camera:
+def _timelapse(path: Path) -> Iterable[Path | np.ndarray]:
+    if path.is_dir():
+        return find_images(path)
+    is_animated = path.suffix.lower() in (".gif", ".webp", ".png", ".apng") and frame_count(path) > 1
+    return animation_frames(path) if is_animated else [path]
+
+
+def open_camera(source: str, ca_file: str | os.PathLike[str] | None = None) -> Camera:
     source = source.strip()
     scheme = source.partition("://")[0].lower()
     if scheme in ("http", "https"):
-        return HttpCamera(source)
+        return HttpCamera(source, ca_file)
     if scheme in ("rtsp", "rtsps"):
         return Stream(lambda: capture.rtsp_frames(source), redacted(source))
     if re.fullmatch(r"/dev/(video\d+|v4l/.+)|\d", source):

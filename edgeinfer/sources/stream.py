@@ -15,6 +15,11 @@ Frames = Generator[Frame | Callable[[], Frame], None, None]
 """A frame that costs work to fetch comes as a function, called only while somebody waits."""
 
 
+def first_frame_seconds() -> float:
+    """A stream that is joined between two keyframes has nothing to show until the next."""
+    return 2 * STALL_SECONDS
+
+
 class _Reader(threading.Thread):
     def __init__(self, frames: Frames, name: str) -> None:
         super().__init__(name="camera", daemon=True)
@@ -40,7 +45,10 @@ class _Reader(threading.Thread):
         except EdgeinferError as known:
             error = known
         except Exception as unknown:  # camera drivers raise whatever they like
-            error = EdgeinferError(f"{self._shown} failed: {one_line(unknown)}")
+            quotes_url = "://" in self._shown
+            error = EdgeinferError(
+                f"{self._shown} failed: {type(unknown).__name__ if quotes_url else one_line(unknown)}"
+            )
         with self.changed:
             self.error = error
             self.changed.notify()
@@ -52,14 +60,15 @@ class Stream:
         self._reader: _Reader | None = None
 
     def newest(self) -> Frame:
+        patience = STALL_SECONDS if self._reader else first_frame_seconds()
         reader = self._reader = self._reader or _Reader(self._connect(), self._name)
         with reader.changed:
             reader.wanted = reader.frame is None
-            reader.changed.wait_for(lambda: reader.frame or reader.error, STALL_SECONDS)
+            reader.changed.wait_for(lambda: reader.frame or reader.error, patience)
             frame, reader.frame = reader.frame, None
         if frame is None:
             self.close()
-            raise reader.error or EdgeinferError(f"{self._name} sent no frame for {STALL_SECONDS:g} s")
+            raise reader.error or EdgeinferError(f"{self._name} sent no frame for {patience:g} s")
         return frame
 
     def close(self) -> None:

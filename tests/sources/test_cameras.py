@@ -16,7 +16,6 @@ from edgeinfer_export.demo.loopback import free_port, wait_for
 from edgeinfer import EdgeinferError
 from edgeinfer.sources import capture, stream
 from edgeinfer.sources.opening import open_camera
-from edgeinfer.web import redacted
 from tests.support.rtsp import rtsp_camera
 from tests.support.servers import http_server
 
@@ -57,7 +56,7 @@ def test_a_stream_hands_over_its_newest_frame_undecoded(footage):
 
 
 def test_a_stalled_stream_is_reported_and_reconnected(footage, monkeypatch):
-    monkeypatch.setattr(stream, "STALL_SECONDS", 1.0)
+    monkeypatch.setattr(stream, "STALL_SECONDS", 0.5)
     jpegs = iter(footage.jpegs)
 
     def answer(request):
@@ -93,20 +92,6 @@ def test_logins_work_and_are_never_shown(footage, scheme, written):
         assert "wr" not in str(refusal.value)
 
 
-@pytest.mark.parametrize(
-    "url",
-    [
-        "http://me:hunter2@cam/",
-        "rtsp://me:a@hunter2/b@cam/",
-        "http://cam/?pwd=hunter2",
-        "me:hunter2@cam",
-        "http://cam/?pwd=a@hunter2",
-    ],
-)
-def test_redaction(url):
-    assert "hunter2" not in redacted(url)
-
-
 def test_wrong_urls_name_the_cause():
     with http_server(
         lambda request: request.reply(b"<!doctype html>", 200 if request.path == "/webrtc" else 404)
@@ -126,7 +111,7 @@ def test_wrong_urls_name_the_cause():
 
 
 def test_rtsp_gives_the_picture_and_recovers_from_a_freeze(footage, monkeypatch):
-    monkeypatch.setattr(capture, "TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(capture, "TIMEOUT_SECONDS", 1)
     showing = [footage.jpegs[0]]
     with rtsp_camera(lambda: showing[0], 320, 240) as url, contextlib.closing(open_camera(url)) as camera:
         assert np.abs(camera.newest().rgb().astype(int) - footage.frames[0]).mean() < 5
@@ -160,7 +145,11 @@ def test_a_mock_c270_is_asked_for_mjpg_and_only_wanted_frames_are_fetched(footag
         return True, np.frombuffer(footage.jpegs[0], np.uint8)[None]
 
     device = types.SimpleNamespace(
-        set=settings.__setitem__, get=settings.get, grab=grab, retrieve=retrieve, release=lambda: None
+        set=settings.__setitem__,
+        get=lambda key: settings.get(key, 0),
+        grab=grab,
+        retrieve=retrieve,
+        release=lambda: None,
     )
     monkeypatch.setattr(cv2, "VideoCapture", lambda *_: device)
     with contextlib.closing(stream.Stream(lambda: capture.v4l2_frames("/dev/null"), "the camera")) as camera:

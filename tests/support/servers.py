@@ -2,14 +2,18 @@ import contextlib
 import json
 import select
 import socket
+import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from edgeinfer_export.demo.loopback import HOST
 
+from tests.support.programs import program
+
 
 @contextlib.contextmanager
-def http_server(answer):
+def http_server(answer, tls=None):
     """Serves GET and POST by calling answer(request), and yields its URL."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -30,11 +34,29 @@ def http_server(answer):
             pass
 
     with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://{HOST}:{server.server_port}"
+            yield f"http{'s' * bool(tls)}://{HOST}:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def private_tls(folder):
+    """A new CA's file, and a server's context with that CA's certificate for loopback."""
+    new = [
+        program("openssl"),
+        *["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"],
+    ]
+    for options in (
+        "-subj /CN=authority -keyout ca.key -out ca.pem -addext keyUsage=critical,keyCertSign",
+        f"-subj /CN=server -keyout key.pem -out server.pem -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:{HOST}",
+    ):
+        subprocess.run([*new, *options.split()], cwd=folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "server.pem", folder / "key.pem")
+    return folder / "ca.pem", context
 
 
 @contextlib.contextmanager
