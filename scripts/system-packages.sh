@@ -3,7 +3,7 @@
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 missing=
-for pair in mosquitto:mosquitto chromium:chromium ip:iproute2 openssl:openssl git:git; do
+for pair in mosquitto:mosquitto chromium:chromium ip:iproute2 openssl:openssl git:git gcc:build-essential; do
     command -v "${pair%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 [ -n "$missing" ] || exit 0
