@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from edgeinfer.pausing.gcode import command_of
+from edgeinfer.pausing.gcode import MOVES, command_of
+from edgeinfer.pausing.macros import KlipperConfig, Macros, Section
 
 # Commands that set a heater, cut its power, or hand over to firmware that does.
 _THERMAL = re.compile(
@@ -16,7 +18,8 @@ _THERMAL = re.compile(
 _HARMLESS = re.compile(
     "PAUSE|RESUME|CANCEL_PRINT|CLEAR_PAUSE|SAVE_GCODE_STATE|RESTORE_GCODE_STATE|SET_GCODE_VARIABLE|SET_GCODE_OFFSET|"
     "SET_IDLE_TIMEOUT|SET_VELOCITY_LIMIT|SET_PRESSURE_ADVANCE|SET_FAN_SPEED|SET_LED|SET_DISPLAY_TEXT|RESPOND|"
-    "SET_FILAMENT_SENSOR|SET_STEPPER_ENABLE|SET_PRINT_STATS_INFO|SDCARD_RESET_FILE|SAVE_VARIABLE|TEMPERATURE_WAIT"
+    "SET_FILAMENT_SENSOR|SET_STEPPER_ENABLE|SET_PRINT_STATS_INFO|SDCARD_RESET_FILE|SAVE_VARIABLE|TEMPERATURE_WAIT|"
+    "ECHO|SET_TMC_CURRENT"
 )
 _ONLY_PARAMETERS = re.compile(r"[XYZEF][-+\d.{]")  # the rest of a move that template logic has cut in two
 _NUMBERED = re.compile(r"[GMT]\d+(\.\d+)?")
@@ -27,69 +30,86 @@ _TEMPLATE_LOGIC = re.compile(
 )
 _DEEPEST_MACRO = 50
 
-KlipperConfig = Mapping[str, Mapping[str, str]]
+
+@dataclass(frozen=True)
+class Step:
+    """A line that a script may come to, other than a call of a macro."""
+
+    line: str
+    command: str
+    """Under its built-in name. Empty if it cannot be told."""
+    callers: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{' > '.join(self.callers)} runs `{self.line}`" if self.callers else f"`{self.line}`"
+
+    @property
+    def heats(self) -> bool:
+        line = self.line.upper()
+        sets_a_tool = self.command == "G10" and "P" in line and re.search(r"[SR]\d", line)
+        return bool(sets_a_tool or _THERMAL.fullmatch(self.command))
+
+    @property
+    def may_move(self) -> bool:
+        return not self.command or self.command in MOVES
+
+    @property
+    def feeds(self) -> bool:
+        return self.command == "G11" or (self.command in MOVES and bool(re.search(r"\bE[-+\d.{]", self.line.upper())))
 
 
 def objection(script: str, config: KlipperConfig | None = None) -> str | None:
-    """Why a script must not run on food, or None if it may. What cannot be read counts against it.
+    """Why a script must not run on food, or None if it may. What cannot be read counts against it."""
+    return objection_to(steps(script, config))
 
-    Every branch of a template counts. With Klipper's `config`, macros are followed into the macros that they call;
-    without it, a macro could be anything.
+
+def objection_to(found: list[Step]) -> str | None:
+    if heating := next((step for step in found if step.heats), None):
+        return f"{heating}, which changes a temperature"
+    unread = next((step for step in found if not step.command), None)
+    return f"{unread}, which cannot be checked for temperature changes" if unread else None
+
+
+def steps(script: str, config: KlipperConfig | None = None) -> list[Step]:
+    """All that a script may run, in every branch of a template.
+
+    With Klipper's `config`, macros are followed into the macros that they call; without it, a macro could be anything.
     """
-    return _Reader(config).read(script, ())
-
-
-def klipper_macros(config: KlipperConfig) -> dict[str, Mapping[str, str]]:
-    return _sections(config, "gcode_macro")
-
-
-def _sections(config: KlipperConfig, kind: str) -> dict[str, Mapping[str, str]]:
-    named = ((name.upper().split(), section) for name, section in config.items())
-    return {words[1]: section for words, section in named if len(words) == 2 and words[0] == kind.upper()}
+    return list(_Reader(config).read(script, ()))
 
 
 class _Reader:
     def __init__(self, config: KlipperConfig | None) -> None:
-        self._is_klipper = config is not None
-        self._macros, self._delayed = klipper_macros(config or {}), _sections(config or {}, "delayed_gcode")
-        self._renamed = {macro.get("rename_existing", "").strip().upper(): name for name, macro in self._macros.items()}
+        self._is_klipper, self._macros = config is not None, Macros(config or {})
         self._seen: set[str] = set()
 
-    def read(self, script: str, callers: tuple[str, ...]) -> str | None:
-        if len(callers) > _DEEPEST_MACRO:
-            return f"{callers[0]} nests macros too deeply to check"
+    def read(self, script: str, callers: tuple[str, ...]) -> Iterator[Step]:
+        if self._is_klipper and script.lstrip().startswith("!"):  # Kalico's macros in Python
+            yield Step("Python", "", callers)
+            return
         # Logic that is never closed stays, to be read like any other text.
         for raw in _TEMPLATE_LOGIC.sub(lambda found: "\n" if found.lastindex else found[0], script).splitlines():
             line = re.split("[;#]", raw)[0].strip()
-            if not line or line.startswith("@") or _ONLY_PARAMETERS.match(line):
-                continue
-            if found := self._check(line, callers):
-                return found
-        return None
+            if line and not line.startswith("@") and not _ONLY_PARAMETERS.match(line):
+                yield from self._follow(line, callers)
 
-    def _check(self, line: str, callers: tuple[str, ...]) -> str | None:
+    def _follow(self, line: str, callers: tuple[str, ...]) -> Iterator[Step]:
         command = command_of(line)
-        where = f"{' > '.join(callers)} runs " if callers else ""
-        original = self._renamed.get(command, command) if command else ""
-        if _THERMAL.fullmatch(original) or (
-            original == "G10" and re.search(r"[SR]\d", line.upper()) and "P" in line.upper()
-        ):
-            return f"{where}`{line}`, which changes a temperature"
-        if command in self._macros:
-            return self._enter(command, self._macros[command], callers)
-        if (
-            command == "UPDATE_DELAYED_GCODE"
-            and (name := re.search(r"ID=(\w+)", line.upper()))
-            and name[1] in self._delayed
-        ):
-            return self._enter(f"delayed {name[1]}", self._delayed[name[1]], callers)
-        computed = line.upper().startswith(command + "{")
-        if computed or not (_NUMBERED.fullmatch(original) or (self._is_klipper and _HARMLESS.fullmatch(original))):
-            return f"{where}`{line}`, which cannot be checked for temperature changes"
-        return None
+        original, macro = self._macros.original(command), self._macros.macro(command)
+        timer = re.search(r"ID=(\w+)", line.upper()) if original == "UPDATE_DELAYED_GCODE" else None
+        if _THERMAL.fullmatch(original):
+            yield Step(line, original, callers)
+        elif line.upper().startswith(command + "{") or len(callers) > _DEEPEST_MACRO:
+            yield Step(line, "", callers)
+        elif macro is not None:
+            yield from self._enter(command, macro, callers)
+        elif timer and timer[1] in self._macros.delayed:
+            yield from self._enter(f"delayed {timer[1]}", self._macros.delayed[timer[1]], callers)
+        else:
+            is_known = _NUMBERED.fullmatch(original) or (self._is_klipper and _HARMLESS.fullmatch(original))
+            yield Step(line, original if is_known else "", callers)
 
-    def _enter(self, name: str, section: Mapping[str, str], callers: tuple[str, ...]) -> str | None:
-        if name in self._seen:
-            return None
-        self._seen.add(name)
-        return self.read(section.get("gcode", ""), (*callers, name))
+    def _enter(self, name: str, section: Section, callers: tuple[str, ...]) -> Iterator[Step]:
+        if name not in self._seen:
+            self._seen.add(name)
+            yield from self.read(section.get("gcode", ""), (*callers, name))

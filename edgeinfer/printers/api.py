@@ -81,16 +81,25 @@ class JsonApi:
                 f"{self.name} gives an answer that is not its API's: check the address and port"
             ) from error
 
-    def camera_url(self, url: str, port: int | None = None) -> str:
-        """The server's URL for a camera, made to work from here. `port` replaces the server's for a bare path."""
-        server, camera = urlsplit(self.url), urlsplit(url)
-        host = f"[{server.hostname}]" if ":" in str(server.hostname) else str(server.hostname)
+    def camera_url(self, url: str, origin: str | None = None) -> str:
+        """The server's URL for a camera, made to work from here. `origin` replaces the server's for a bare path."""
+        camera = urlsplit(url)
         if not camera.scheme:
-            return urljoin(f"{server.scheme}://{host}:{port}" if port else self.url, url)
+            return urljoin(origin or self.url, url)
         if camera.hostname in ("127.0.0.1", "localhost"):
             login, at, _ = camera.netloc.rpartition("@")
-            return camera._replace(netloc=f"{login}{at}{host}{f':{camera.port}' if camera.port else ''}").geturl()
+            port = f":{camera.port}" if camera.port else ""
+            return camera._replace(netloc=f"{login}{at}{self._host}{port}").geturl()
         return url
+
+    def origin(self, port: int, scheme: str = "http") -> str:
+        """Another server on the same host."""
+        return f"{scheme}://{self._host}:{port}"
+
+    @property
+    def _host(self) -> str:
+        host = str(urlsplit(self.url).hostname)
+        return f"[{host}]" if ":" in host else host
 
     @property
     def port(self) -> int | None:

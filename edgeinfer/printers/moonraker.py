@@ -1,135 +1,283 @@
 """Klipper, through Moonraker.
 
-The printer's own PAUSE macro is used where there is one. On food it is read first, and if it changes a temperature
-the built-in command that it wraps is used instead. Klipper's RESUME returns to where its PAUSE stopped, so lifting
-and parking are safe whoever resumes; retracting and cooling would not be, and are left to the macro.
+Klipper runs scripts one at a time, in the order that they came, and none can be withdrawn. So a pause is one script,
+sent once, and an empty script sent after it shows when it has had its turn.
 """
 
 from __future__ import annotations
 
+import contextlib
+import logging
+import time
+import uuid
+from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.pausing.guard import KlipperConfig, klipper_macros, objection
+from edgeinfer.pausing import klipper
+from edgeinfer.pausing.klipper import CANCEL, PAUSE, TIMELAPSE, Klipper
 from edgeinfer.pausing.moves import LONG_IDLE_SECONDS
+from edgeinfer.pausing.packs import assignment
 from edgeinfer.printers.api import JsonApi, Refused
-from edgeinfer.printers.base import IDLE, PAUSED, PRINTING, Notes, Printer, PrinterStatus, Webcam, is_heating
-from edgeinfer.sources.view import Orientation
+from edgeinfer.printers.base import (
+    IDLE,
+    PAUSED,
+    PRINTING,
+    Landing,
+    Notes,
+    Printer,
+    PrinterStatus,
+    Unanswered,
+    Webcam,
+    is_heating,
+)
+from edgeinfer.printers.moonraker_cameras import webcams
+from edgeinfer.printers.moonraker_console import Console, is_too_late, marker
 from edgeinfer.watch.spec import WatchSpec
 
-_MOONRAKER_PORT, _WEB_PORT = 7125, 80
-_SCRIPT_TIMEOUT = 60.0  # Klipper answers once the script has run
-_PARK_INSET = 5.0
+_PORT = 7125
+_SCRIPT_SECONDS = 20.0  # Klipper answers once the script has run
+_MARKING_SECONDS = 1.0
+_FRAME_SECONDS = 15.0  # that a timelapse may take over one frame
+_SCRIPT_FAILED = 400
+_SENSORS = ("filament_switch_sensor ", "filament_motion_sensor ")
+_STATUS = (
+    *("webhooks", "print_stats", "virtual_sdcard=progress,layer", "gcode_move=gcode_position"),
+    *("extruder=temperature,target", "heater_bed=temperature,target", f"gcode_macro {TIMELAPSE}=is_paused"),
+)
+_log = logging.getLogger(__name__)
 
 
 class Moonraker(Printer):
+    """Its notes:
+
+    token       marks the attempt's scripts in the console
+    job         the file, and `elapsed` its time so far
+    target      the nozzle's, before any pause
+    idle        the idle timeout to put back, if it is lengthened
+    timelapse   whether to switch its frames on again
+    aside       whether the script itself moves the head
+    position    in the file, where our pause holds
+    ours        False if the script came too late, or was not sent
+    cancelled   whether the script was to cancel
+    shortfall   what is known to have been left undone
+    """
+
     def __init__(self, address: str, spec: WatchSpec) -> None:
         super().__init__(address, spec)
         self._api = JsonApi("Moonraker", address, spec.api_key, spec.ca_file)
         if spec.printer and "://" not in address and self._api.port is None:
             parts = urlsplit(f"http://{address}")
-            url = parts._replace(netloc=f"{parts.netloc}:{_MOONRAKER_PORT}").geturl()
+            url = parts._replace(netloc=f"{parts.netloc}:{_PORT}").geturl()
             self._api = JsonApi("Moonraker", url, spec.api_key, spec.ca_file)
-        self._usual_idle_timeout: float | None = None  # set while we have lengthened it
-        self._seen_paused = False
-        self._stopped_at: list[float] | None = None
 
     def status(self) -> PrinterStatus:
-        objects = self._query("print_stats&extruder=temperature,target&heater_bed=temperature,target")
+        objects = self._query(_STATUS)
         with self._api.understanding():
-            stats = objects["print_stats"]
+            # After a shutdown, print_stats says "paused".
+            if (host := objects.get("webhooks") or {}).get("state", "ready") != "ready":
+                cause = (host.get("state_message") or "").strip().partition("\n")[0]
+                raise EdgeinferError(f"Klipper is in the state {host['state']} behind {self._api.name}: {cause}")
+            stats, card = objects["print_stats"], objects.get("virtual_sdcard") or {}
             state = {"printing": PRINTING, "paused": PAUSED}.get(stats["state"], IDLE)
             heaters = [objects.get(name) or {} for name in ("extruder", "heater_bed")]
-            heating = is_heating((heater.get("temperature"), heater.get("target")) for heater in heaters)
-            status = PrinterStatus(state, stats.get("filename") or "", stats.get("print_duration"), heating)
-        if self._seen_paused and state != PAUSED and self._usual_idle_timeout is not None:
-            self._run(f"SET_IDLE_TIMEOUT TIMEOUT={self._usual_idle_timeout:g}")
-            self._usual_idle_timeout = self._stopped_at = None
-        self._seen_paused = state == PAUSED
-        return status
+            head = (objects.get("gcode_move") or {}).get("gcode_position")
+            used, layer = stats.get("filament_used"), (stats.get("info") or {}).get("current_layer")
+            return PrinterStatus(
+                state,
+                job=stats.get("filename") or "",
+                elapsed=stats.get("total_duration"),
+                heating=is_heating((heater.get("temperature"), heater.get("target")) for heater in heaters),
+                file=stats.get("filename") or "",
+                extruded=None if used is None else max(0.0, used),
+                progress=card.get("progress"),
+                layer=card.get("layer") if layer is None else layer,
+                height=head[2] if head and state == PRINTING else None,
+                passing=bool((objects.get(f"gcode_macro {TIMELAPSE}") or {}).get("is_paused")),
+            )
 
     def cameras(self) -> list[Webcam]:
-        answer = self._api.call("/server/webcams/list")
-        with self._api.understanding():
-            for camera in answer["result"]["webcams"]:
-                if camera.get("enabled", True) and (url := camera.get("snapshot_url") or camera.get("stream_url")):
-                    # A bare path belongs to the web front end, not to Moonraker's own port. Its rotation is clockwise.
-                    port = _WEB_PORT if self._api.port == _MOONRAKER_PORT else None
-                    turned = Orientation(
-                        camera["flip_horizontal"], camera["flip_vertical"], -camera["rotation"] // 90 % 4
-                    )
-                    return [Webcam(self._api.camera_url(url, port), turned)]
-        return []
-
-    def pause(self, job: str, notes: Notes) -> None:
-        config = self._config()
-        command = self._safe("PAUSE", config)
-        self._run(command)
-        with self._api.understanding():
-            self._usual_idle_timeout = float(config.get("idle_timeout", {}).get("timeout", 600))
-        # Klipper's idle timeout would turn off the motors and the heaters.
-        moves = [] if command in klipper_macros(config) else self._move_off()
-        self._run("\n".join([f"SET_IDLE_TIMEOUT TIMEOUT={LONG_IDLE_SECONDS}", *moves]))
-
-    def resume(self, job: str, notes: Notes | None) -> None:
-        config = self._config()
-        macros, command = klipper_macros(config), self._safe("RESUME", config)
-        if "PAUSE" in macros and self._safe("PAUSE", config) != "PAUSE":
-            command = self._built_in("RESUME", config)  # the macro would undo things that its partner never did
-        if command in macros:
-            self._run(command)
-        else:  # the built-in returns in a straight line, which could graze the part
-            self._run("\n".join([*self._move_above_part(), command]))
-
-    def cancel(self, job: str, notes: Notes) -> None:
-        self._run(self._safe("CANCEL_PRINT", self._config()))
+        return webcams(self._api)
 
     def concerns(self) -> list[str]:
-        if not self.spec.is_food:
-            return []
-        config = self._config()
-        advice = {
-            "PAUSE": "edgeinfer pauses without that macro",
-            "RESUME": "resume through edgeinfer, which avoids that macro",
-        }
-        return [f"{found}: {fix}" for name, fix in advice.items() if (found := objection(name, config))]
+        with self._reading() as printer:
+            return printer.concerns()
 
-    def _safe(self, command: str, config: KlipperConfig) -> str:
-        return self._built_in(command, config) if self.spec.is_food and objection(command, config) else command
+    def include_is_active(self) -> bool:
+        with self._reading() as printer:
+            return printer.include_is_active
 
-    def _built_in(self, command: str, config: KlipperConfig) -> str:
-        macro = klipper_macros(config).get(command)
-        name = command if macro is None else macro.get("rename_existing", "").strip()
-        if not name or objection(name, config):
-            raise EdgeinferError(f"{objection(command, config)}, and the macro has no rename_existing to use instead")
-        return name
+    def begin(self) -> None:
+        with self._reading() as printer:
+            lines = printer.marking() if printer.has_job else []
+        # It runs when the start macro ends, and so before any button that is pressed from now on.
+        with contextlib.suppress(Unanswered):
+            self._run(lines, _MARKING_SECONDS)
 
-    def _move_off(self) -> list[str]:
-        objects = self._query("toolhead=axis_minimum,axis_maximum,position,homed_axes&gcode_move=gcode_position")
-        with self._api.understanding():
-            head = objects["toolhead"]
-            self._stopped_at = objects["gcode_move"]["gcode_position"][:2]
-            if set(head["homed_axes"]) < set("xyz"):
-                return []
-            lift = max(0, min(self.spec.lift, head["axis_maximum"][2] - head["position"][2] - 0.5))
-            x, y = max(0, head["axis_minimum"][0]) + _PARK_INSET, head["axis_maximum"][1] - 3 * _PARK_INSET
-        return _keeping_state(
-            ["G91", f"G1 Z{lift:.2f} F300", *(["G90", f"G1 X{x:g} Y{y:g} F3000"] if self.spec.park else [])]
-        )
+    def prepare(self, token: str, earlier: Notes | None) -> Notes:
+        earlier = earlier or {}
+        with self._reading() as printer:
+            usual = earlier.get("idle") or self._idle_timeout(printer)
+            return {
+                "token": token,
+                "job": printer.file,
+                "elapsed": printer.elapsed,
+                "target": printer.target,
+                "idle": usual if 0 < usual < LONG_IDLE_SECONDS else None,  # to Kalico, 0 is never
+                "timelapse": bool(earlier.get("timelapse") or printer.timelapse_parks),
+            }
 
-    def _move_above_part(self) -> list[str]:
-        at, self._stopped_at = self._stopped_at, None
-        return [] if at is None else _keeping_state(["G90", f"G1 X{at[0]:.3f} Y{at[1]:.3f} F3000"])
+    def pause(self, job: str, notes: Notes) -> None:
+        notes["ours"] = False
+        if notes["timelapse"]:
+            self._stop_timelapse()
+        with self._reading(job, notes) as printer:
+            if printer.state == "paused":
+                return
+            # The idle timeout would turn off the motors and the heaters. A pause macro may set its own after this.
+            first = [f"SET_IDLE_TIMEOUT TIMEOUT={LONG_IDLE_SECONDS}"] if notes["idle"] else []
+            if printer.is_paused and not printer.include_is_active:
+                if not self._has_stale_pause(notes):
+                    return
+                first.append("CLEAR_PAUSE")
+            lines, notes["aside"] = printer.pause(first), printer.steps_aside(PAUSE)
+            notes["shortfall"] = printer.why_not_lifted() if notes["aside"] else None
+        self._send(lines, notes)
+        with contextlib.suppress(EdgeinferError), self._reading() as printer:
+            if printer.state == "paused" and notes["ours"] is not False:
+                notes["position"] = printer.file_position
 
-    def _config(self) -> KlipperConfig:
-        objects = self._query("configfile=config")
-        with self._api.understanding():
-            return dict(objects["configfile"]["config"])
+    def cancel(self, job: str, notes: Notes) -> None:
+        with self._reading(job, notes) as printer:
+            is_aside = printer.state == "paused" and self._holds(printer, notes) and not notes.get("shortfall")
+            lines, notes["aside"] = printer.cancel(is_aside), printer.steps_aside(CANCEL) and not is_aside
+            notes["shortfall"] = printer.why_not_lifted() if notes["aside"] else None
+        notes["cancelled"] = True
+        self._send(lines, notes)
 
-    def _query(self, objects: str) -> Any:
+    def settle(self, notes: Notes) -> Landing:
+        self._run([marker(notes["token"], "settled")])
+        traced = Console(self._api).landing(notes["token"])
+        seen = Landing(notes.get("ours")) if traced is None or notes.get("ours") is False else traced
+        with self._reading() as printer:
+            if not self._continues(printer, notes["job"], notes):
+                if printer.is_paused and printer.state != "paused":
+                    self._run(printer.mending_stray_pause())
+                if not notes.get("cancelled"):
+                    return Landing(ours=False)
+            elif printer.state == "paused" and seen.ours is False:
+                self._run(printer.mending_second_pause(notes["target"]) if traced else [])
+            elif printer.state == "paused":
+                if notes.setdefault("position", printer.file_position) != printer.file_position:
+                    return Landing(ours=False)  # ours was resumed, and this is a later one
+                # Now from where the head really is.
+                self._run(printer.neutralising())
+            if seen.shortfall and notes.get("aside"):
+                with contextlib.suppress(Refused):
+                    self._run(printer.mending_modes())
+        if seen.ours is False:
+            notes["ours"] = False
+            return seen
+        notes["shortfall"] = seen.shortfall or notes.get("shortfall")
+        return Landing(seen.ours, notes["shortfall"])
+
+    def resume(self, job: str, notes: Notes | None) -> None:
+        token, after = uuid.uuid4().hex, []
+        with self._reading(job, notes) as printer:
+            if printer.timelapse.get("is_paused"):
+                raise EdgeinferError("a timelapse is taking a frame, and resumes by itself")
+            if printer.state != "paused" or printer.is_paused is False:
+                raise EdgeinferError("the print is not in a pause that RESUME would end")
+            if notes is not None and self._holds(printer, notes):
+                lines = printer.resume(bool(notes.get("aside")))
+            else:
+                self._require_filament(printer)
+                # Earlier releases kept no notes, and always set this timeout.
+                is_lengthened = notes is None and self._idle_timeout(printer) == LONG_IDLE_SECONDS
+                lines = printer.resume_another(is_lengthened or (notes is None and printer.is_at_parking_place()))
+                if is_lengthened and printer.configured_idle_timeout:
+                    after = [f"SET_IDLE_TIMEOUT TIMEOUT={printer.configured_idle_timeout:f}"]
+        self._run([marker(token, "begun"), *lines, marker(token, "done")])
+        with self._reading() as now:
+            if now.is_paused and now.file_position == printer.file_position:
+                cause = Console(self._api).last_error(token) or "see the printer's console"
+                raise EdgeinferError(f"the printer's RESUME did not resume: {cause}")
+        self._run(after)
+
+    def restore(self, notes: Notes) -> None:
+        with self._reading() as printer:
+            lines = [assignment(TIMELAPSE, "enable", True)] if notes.get("timelapse") and printer.timelapse else []
+            # A timeout that somebody else has set since is left alone.
+            if notes.get("idle") and self._idle_timeout(printer, LONG_IDLE_SECONDS) == LONG_IDLE_SECONDS:
+                lines.append(f"SET_IDLE_TIMEOUT TIMEOUT={notes['idle']:f}")
+        self._run(lines)
+
+    def close(self) -> None:
+        self._api.close()
+
+    def _send(self, lines: list[str], notes: Notes) -> None:
+        notes["ours"] = None
         try:
-            answer = self._api.call(f"/printer/objects/query?{objects}")
+            self._run([marker(notes["token"], "begun"), *lines, marker(notes["token"], "done")])
+        except Refused as refusal:
+            if is_too_late(str(refusal)):
+                notes["ours"] = False
+                return
+            if refusal.status == _SCRIPT_FAILED:
+                notes["shortfall"] = str(refusal)
+            raise
+
+    def _stop_timelapse(self) -> None:
+        """A frame swallows a pause that comes during it, and a hyperlapse's frame ends a pause that came before."""
+        self._run([assignment(TIMELAPSE, "enable", False)])
+        deadline = time.monotonic() + _FRAME_SECONDS
+        while self.status().passing:
+            if time.monotonic() > deadline:
+                raise EdgeinferError("a timelapse has paused the print, and has not finished its frame")
+            time.sleep(0.1)
+
+    def _has_stale_pause(self, notes: Notes) -> bool:
+        """A PAUSE between prints makes Klipper ignore the next. One in the file looks the same until it has run."""
+        self._run([marker(notes["token"], "waiting")])
+        with self._reading() as printer:
+            return printer.state == "printing"
+
+    def _require_filament(self, printer: Klipper) -> None:
+        names = [name for name in printer.config if name.startswith(_SENSORS)]
+        for name, sensor in (self._query(names) if names else {}).items():
+            if sensor.get("enabled") and sensor.get("filament_detected") is False:
+                raise EdgeinferError(f"the sensor {name.split()[-1]} finds no filament: load some, or switch it off")
+
+    def _idle_timeout(self, printer: Klipper, otherwise: float | None = None) -> float:
+        if printer.idle_timeout is not None:
+            return printer.idle_timeout
+        return Console(self._api).idle_timeout() or otherwise or printer.configured_idle_timeout
+
+    def _holds(self, printer: Klipper, notes: Notes) -> bool:
+        """Whether the printer's pause is the one in the notes."""
+        if "position" in notes:
+            return notes.get("ours") is not False and notes["position"] == printer.file_position
+        traced = Console(self._api).landing(notes["token"])
+        return traced is not None and traced.ours is True
+
+    @staticmethod
+    def _continues(printer: Klipper, job: str, notes: Notes | None) -> bool:
+        return printer.has_job and printer.file == job and printer.elapsed >= (notes or {}).get("elapsed", 0)
+
+    @contextlib.contextmanager
+    def _reading(self, job: str | None = None, notes: Notes | None = None) -> Iterator[Klipper]:
+        """With a `job`, raises unless that is still on the printer."""
+        objects = self._query(klipper.OBJECTS)
+        with self._api.understanding():
+            printer = Klipper(objects, self.spec)
+            if job is not None and not self._continues(printer, job, notes):
+                raise EdgeinferError("that print is over")
+            yield printer
+
+    def _query(self, objects: Iterable[str]) -> Any:
+        try:
+            answer = self._api.call("/printer/objects/query?" + "&".join(quote(name, "=,") for name in objects))
         except Refused as refusal:
             if refusal.status not in (404, 503):
                 raise
@@ -141,10 +289,8 @@ class Moonraker(Printer):
         with self._api.understanding():
             return answer["result"]["status"]
 
-    def _run(self, script: str) -> None:
+    def _run(self, lines: list[str], timeout: float | None = None) -> None:
         # Klipper's pause endpoint runs PAUSE too, but this way the guard has read exactly what is sent.
-        self._api.call("/printer/gcode/script", {"script": script}, _SCRIPT_TIMEOUT)
-
-
-def _keeping_state(moves: list[str]) -> list[str]:
-    return ["SAVE_GCODE_STATE NAME=edgeinfer", *moves, "RESTORE_GCODE_STATE NAME=edgeinfer"]
+        if lines:
+            _log.debug("To %s: %s", self._api.name, " | ".join(lines))
+            self._api.call("/printer/gcode/script", {"script": "\n".join(lines)}, timeout or _SCRIPT_SECONDS)
