@@ -5,6 +5,7 @@ M114 is no substitute: it is missing after a slow pause, stale during a heat-up,
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, field
 
@@ -13,6 +14,21 @@ _WORD = re.compile(r"([A-Z])\s*([-+]?(?:\d+\.?\d*|\.\d+))")
 MOVES = ("G0", "G1", "G2", "G3")
 _BEYOND_ANY_PRINTER = 1e12
 _MOVES_UNSEEN = ("G27", "G28", "G29", "G30", "G34", "G80")
+KLIPPER, MK3, BUDDY, MARLIN_1, MARLIN = "klipper", "mk3", "buddy", "marlin 1", "marlin"
+# In this order, since an MK3 says that it is "based on Marlin".
+_FAMILIES = {
+    KLIPPER: "klipper|kalico",
+    BUDDY: "buddy",
+    MK3: "prusa-firmware",
+    MARLIN_1: r"marlin\W*v?1\.[01]",
+    MARLIN: "marlin",
+}
+
+
+@functools.lru_cache(maxsize=8)
+def family_of(firmware: str) -> str:
+    """From the name that a firmware gives itself. Empty if it is none that we know."""
+    return next((family for family, name in _FAMILIES.items() if re.search(name, firmware, re.IGNORECASE)), "")
 
 
 def command_of(line: str) -> str:
@@ -31,10 +47,24 @@ class Toolhead:
 
     position: dict[str, float] = field(default_factory=dict)
     feed_rate: float | None = None
-    relative: bool = False
-    relative_e: bool = False
     inches: bool = False
-    _relative_e_asked: bool = False
+    firmware: str = ""
+    modes: tuple[str, str] = ("M82", "G90")
+    """The last of M82 and M83, and of G90 and G91, as they came. Sent again, they restore any firmware's modes."""
+
+    @property
+    def relative(self) -> bool:
+        return "G91" in self.modes
+
+    @property
+    def relative_e(self) -> bool:
+        family, asked, last = family_of(self.firmware), "M83" in self.modes, self.modes[-1] in ("G91", "M83")
+        if family in (KLIPPER, MARLIN_1):
+            return asked or self.relative
+        if family == MK3:
+            return asked
+        # In doubt, absolute: then the G92 that ends a pause is either right or harmless.
+        return last if family else last and asked
 
     @property
     def is_known(self) -> bool:
@@ -49,12 +79,8 @@ class Toolhead:
         elif command == "G92":
             named = {axis: value for axis, value in words_of(line).items() if axis in "XYZE"}
             self.position = self.position | named if named else {}
-        elif command in ("G90", "G91"):
-            self.relative = command == "G91"
-            # After M83 and then G90, Marlin is absolute and Klipper relative. Files written so expect Klipper's way.
-            self.relative_e = self.relative or self._relative_e_asked
-        elif command in ("M82", "M83"):
-            self.relative_e = self._relative_e_asked = command == "M83"
+        elif command in ("G90", "G91", "M82", "M83"):
+            self.modes = (next(mode for mode in self.modes if mode[0] != command[0]), command)
         elif command in ("G20", "G21"):
             self.inches = command == "G20"
         elif command in _MOVES_UNSEEN:

@@ -5,12 +5,32 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass, field
 
-from edgeinfer.pausing.gcode import MOVES, Toolhead, command_of, words_of
+from edgeinfer.pausing.gcode import (
+    BUDDY,
+    KLIPPER,
+    MARLIN,
+    MARLIN_1,
+    MK3,
+    MOVES,
+    Toolhead,
+    command_of,
+    family_of,
+    words_of,
+)
 from edgeinfer.watch.spec import WatchSpec
 
 LONG_IDLE_SECONDS = 12 * 3600  # a night, and no more: on Klipper this timeout also guards the heaters
 _TRAVEL, _LIFT, _RETRACT = 3000, 300, 1800  # mm/min
 _HOT_ENOUGH_TO_RETRACT = 170.0
+# What ends an idle printer's hold on its motors and heaters, and the usual seconds, since none can be read back.
+# M84 means "off now" to Klipper, and M86 is another command on Marlin.
+_TIMEOUTS = {
+    KLIPPER: {"SET_IDLE_TIMEOUT TIMEOUT=": 600},
+    MK3: {"M84 S": 60, "M86 S": 1800},
+    BUDDY: {"M84 S": 120, "M86 S": 1800},
+    MARLIN_1: {"M84 S": 120},
+    MARLIN: {"M84 S": 120},
+}
 
 
 @dataclass(frozen=True)
@@ -42,10 +62,15 @@ class SafePause:
         can_extrude = spec.is_food or max(machine.targets.values(), default=0) >= _HOT_ENOUGH_TO_RETRACT
         knows_e = head.relative_e or "E" in head.position
         self._retraction = spec.retraction if head.is_known and can_extrude and knows_e and "E" not in moved else 0
+        timeouts = _TIMEOUTS.get(family_of(machine.firmware), {}).items()
+        owners = [line.strip().upper() for line in owners_script.splitlines()]
+        self._timeouts = {
+            start: usual for start, usual in timeouts if not any(line.startswith(start) for line in owners)
+        }
 
     def leave(self) -> list[str]:
         """Runs after the owner's pause script."""
-        lines = self._motor_timeout(LONG_IDLE_SECONDS, LONG_IDLE_SECONDS)
+        lines = [f"{start}{LONG_IDLE_SECONDS}" for start in self._timeouts]
         if self._head.is_known:
             lines += ["G90", *self._extrude(-self._retraction)]
             lines += [_move(_LIFT, Z=self._clear_z)] if self._lifts else []
@@ -79,8 +104,8 @@ class SafePause:
         return lines
 
     def release(self) -> list[str]:
-        """Runs on cancelling too. The firmware cannot be asked its own timeout, so this sets the usual one."""
-        return self._motor_timeout(120, 600)
+        """Runs on cancelling too."""
+        return [f"{start}{usual}" for start, usual in self._timeouts.items()]
 
     def _heaters(self) -> list[tuple[str, float]]:
         targets = self._machine.targets.items()
@@ -92,17 +117,4 @@ class SafePause:
     def _restore_modes(self) -> list[str]:
         head = self._head
         lines = [f"G92 E{head.position['E']:.5f}"] if "E" in head.position else []
-        # G90 and G91 reset the extruder's mode, so that comes after them.
-        return [
-            *lines,
-            "G91" if head.relative else "G90",
-            "M83" if head.relative_e else "M82",
-            f"G1 F{head.feed_rate:g}",
-        ]
-
-    def _motor_timeout(self, marlin: int, klipper: int) -> list[str]:
-        """Idle motors go slack, and then a bump ruins the print. M84 means "off now" to Klipper, so ask who listens."""
-        firmware = self._machine.firmware.lower()
-        if "klipper" in firmware:
-            return [f"SET_IDLE_TIMEOUT TIMEOUT={klipper}"]
-        return [f"M84 S{marlin}"] if "marlin" in firmware else []
+        return [*lines, *head.modes, f"G1 F{head.feed_rate:g}"]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from edgeinfer.pausing.guard import objection
+from edgeinfer.pausing.macros import Macros
 
 HEATER_LINES = [
     "M104 S140",
@@ -86,3 +87,17 @@ def test_renamed_commands_and_delayed_gcode_are_followed():
     }
     assert objection("PAUSE", config) == "PAUSE > delayed LATER runs `M99104 S0`, which changes a temperature"
     assert objection("PAUSE_BASE", config) is None
+
+
+def test_a_header_in_another_case_wraps_the_macro_before_it():
+    config = {
+        "gcode_macro PAUSE": {"rename_existing": "PAUSE_BASE", "gcode": "PAUSE_BASE\nM104 S140"},
+        "gcode_macro Pause": {"rename_existing": "INNER", "gcode": "INNER"},
+    }
+    assert objection("PAUSE", config) == "PAUSE > INNER runs `M104 S140`, which changes a temperature"
+    assert objection("INNER", config) is not None
+    assert (Macros(config).built_in("PAUSE"), objection("PAUSE_BASE", config)) == ("PAUSE_BASE", None)
+
+
+def test_a_heater_command_is_named_before_a_line_that_cannot_be_read():
+    assert "M104" in objection("{hook}\nM104 S0", {})

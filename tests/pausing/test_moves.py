@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -8,11 +10,12 @@ from edgeinfer.watch.spec import FOOD, WatchSpec
 from tests.support.marlin import Marlin
 
 ENDER = Machine(250, (10, 210), "Marlin 2.1", {0: 205}, 60)
+BUDDY, MK3 = "Prusa-Firmware-Buddy 6.3.0 (Github)", "Prusa-Firmware 3.14.1 based on Marlin"
 START = ["M109 S205", "G90", "M82", "G28", "G92 E0", "G1 X100 Y100 Z5 F1500"]
 
 
 def following(lines, head=None):
-    head = head or Toolhead()
+    head = head or Toolhead(firmware=ENDER.firmware)
     for line in lines:
         head.follow(line)
     return head
@@ -64,11 +67,39 @@ def test_the_owners_own_lift_is_not_added_to():
 
 
 @pytest.mark.parametrize(
-    ("firmware", "line"), [("Marlin 2.1", "M84 S43200"), ("Klipper", "SET_IDLE_TIMEOUT TIMEOUT=43200")]
+    ("firmware", "held", "released"),
+    [
+        ("Marlin 2.1", ["M84 S43200"], ["M84 S120"]),
+        ("Klipper", ["SET_IDLE_TIMEOUT TIMEOUT=43200"], ["SET_IDLE_TIMEOUT TIMEOUT=600"]),
+        (BUDDY, ["M84 S43200", "M86 S43200"], ["M84 S120", "M86 S1800"]),
+        (MK3, ["M84 S43200", "M86 S43200"], ["M84 S60", "M86 S1800"]),
+        ("Smoothieware", [], []),
+    ],
 )
-def test_motors_are_kept_on_in_the_firmwares_own_words(firmware, line):
-    lines = SafePause(WatchSpec(), Machine(250, (0, 0), firmware), following(START)).leave()
-    assert [sent for sent in lines if "M84" in sent or "IDLE" in sent] == [line]
+def test_motors_and_heaters_are_kept_on_in_the_firmwares_own_words(firmware, held, released):
+    pause = SafePause(WatchSpec(), Machine(250, (0, 0), firmware), Toolhead())
+    assert (pause.leave(), pause.release()) == (held, released)
+
+
+def test_a_timeout_that_the_owners_script_sets_is_left_alone():
+    pause = SafePause(WatchSpec(), Machine(250, (0, 0), "Klipper"), Toolhead(), "set_idle_timeout timeout=900")
+    assert pause.leave() + pause.release() == []
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+@pytest.mark.parametrize(
+    ("firmware", "e_mode"),
+    [("Marlin 2.1", "last"), (BUDDY, "last"), (MK3, "own"), ("Klipper", "either"), ("Marlin 1.1.9", "either")],
+)
+def test_the_job_feeds_the_same_after_a_pause_in_any_modes_on_any_firmware(firmware, e_mode, is_named):
+    for modes in itertools.product(["G90", "G91", "M82", "M83"], repeat=3):
+        job = [*START, *modes, "G1 E3", "G1 E4"]
+        # A firmware that does not name itself is given E afresh at a change of mode, as slicers do.
+        rest = ["G1 E5", "G90", *["G92 E0"] * (not is_named), "G1 E6", "G1 E7"]
+        head = following(job, Toolhead(firmware=firmware * is_named))
+        pause = SafePause(WatchSpec(), ENDER, head)
+        paused = Marlin(e_mode=e_mode).run(job + pause.leave() + pause.approach(head) + pause.rejoin() + rest)
+        assert paused.state() == Marlin(e_mode=e_mode).run(job + rest).state(), modes
 
 
 def test_each_heater_of_separate_nozzles_is_addressed():

@@ -15,6 +15,8 @@ class Marlin:
     is_hot: bool = False
     highest: float = 0.0
     moved_cold: bool = False
+    e_mode: str = "last"  # or "either" of G91 and M83, as on Klipper, or "own", as on an MK3
+    m83: bool = False
 
     def run(self, lines):
         for line in lines:
@@ -27,10 +29,12 @@ class Marlin:
             elif command in ("G90", "G91"):
                 self.relative = self.relative_e = command == "G91"
             elif command in ("M82", "M83"):
-                self.relative_e = command == "M83"
+                self.m83 = self.relative_e = command == "M83"
             elif command in ("M104", "M109"):
                 self.target = words["S"]
                 self.is_hot = self.target > 0 and (self.is_hot or command == "M109")
+            if self.e_mode != "last":
+                self.relative_e = self.m83 or (self.relative and self.e_mode == "either")
         return self
 
     def _move(self, words):
