@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import ssl
-from collections import deque
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,9 +36,11 @@ class JsonApi:
         key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise EdgeinferError("the API key holds characters that no key has")
-        self._connect = lambda: Endpoint(url if "://" in url else f"http://{url}", {"X-Api-Key": key} if key else None)
+        url = url if "://" in url else f"http://{url}"
+        self._connect = lambda: Endpoint(url, {"X-Api-Key": key} if key else None, ca_file)
         endpoint = self._connect()
-        self._idle = deque([endpoint], maxlen=1)
+        self._idle: Endpoint | None = endpoint
+        self._lock = threading.Lock()
         self.url, self.name = endpoint.url, f"{server} at {endpoint.shown}"
 
     def call(self, path: str, body: dict[str, Any] | None = None, timeout: float = TIMEOUT_SECONDS) -> Any:
@@ -55,13 +57,16 @@ class JsonApi:
             return json.loads(answer or b"null")
 
     def close(self) -> None:
-        self._idle.clear()
+        if idle := self._swap(None):
+            idle.close()
+
+    def _swap(self, endpoint: Endpoint | None) -> Endpoint | None:
+        with self._lock:
+            endpoint, self._idle = self._idle, endpoint
+        return endpoint
 
     def _exchange(self, path: str, body: dict[str, Any] | None, timeout: float) -> tuple[int, bytes]:
-        try:
-            endpoint = self._idle.pop()
-        except IndexError:
-            endpoint = self._connect()
+        endpoint = self._swap(None) or self._connect()
         try:
             with endpoint.open(path, "GET" if body is None else "POST", timeout, json=body) as response:
                 return response.status_code, bounded(endpoint.chunks(response), _MAX_ANSWER_BYTES, self.name)
@@ -70,7 +75,8 @@ class JsonApi:
                 raise
             raise Unanswered(str(error)) from error
         finally:
-            self._idle.append(endpoint)
+            if spare := self._swap(endpoint):
+                spare.close()
 
     @contextmanager
     def understanding(self) -> Iterator[None]:

@@ -6,6 +6,8 @@ resumes from OctoPrint's page.
 
 from __future__ import annotations
 
+from urllib.parse import urlsplit
+
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.pausing.gcode import MOVES, command_of
 from edgeinfer.pausing.guard import objection
@@ -16,6 +18,7 @@ from edgeinfer.printers.base import (
     PAUSED,
     PAUSING,
     PRINTING,
+    Landing,
     Notes,
     Printer,
     PrinterStatus,
@@ -26,6 +29,13 @@ from edgeinfer.sources.view import Orientation
 from edgeinfer.watch.spec import WatchSpec
 
 _NOT_CONNECTED = 409
+_OWN_PORT, _PROXY_PORT = 5000, 80
+_OCTOPI_STREAMER = ("127.0.0.1:8080", "localhost:8080")
+_AT_REST = {"Operational": IDLE, "Offline": IDLE, "Paused": PAUSED}
+_SCRIPTS = ("afterPrintPaused", "beforePrintResumed", "afterPrintCancelled")
+_THROUGH_MOONRAKER = (
+    "OctoPrint would run Klipper's macros unread, which is unsafe for food: follow the printer with --moonraker"
+)
 
 
 class OctoPrint(Printer):
@@ -34,59 +44,106 @@ class OctoPrint(Printer):
         self._api = JsonApi("OctoPrint", address, spec.api_key, spec.ca_file)
 
     def status(self) -> PrinterStatus:
-        try:
-            printer = self._api.call("/api/printer?exclude=sd")
-        except Refused as refusal:
-            if refusal.status != _NOT_CONNECTED:
-                raise
-            return PrinterStatus(IDLE)
-        job = self._api.call("/api/job")
+        answer = self._api.call("/api/job")
         with self._api.understanding():
-            flags = printer["state"]["flags"]
-            # In this order, because `printing` stays set in the other states.
-            order = {"cancelling": BUSY, "resuming": BUSY, "finishing": BUSY, "pausing": PAUSING, "paused": PAUSED}
-            state = next((state for flag, state in (order | {"printing": PRINTING}).items() if flags.get(flag)), IDLE)
-            heaters = [
-                (heater.get("actual"), heater.get("target")) for heater in printer.get("temperature", {}).values()
-            ]
-            return PrinterStatus(
-                state, job["job"]["file"]["name"] or "", job["progress"]["printTime"], is_heating(heaters)
-            )
+            said, progress = answer["state"], answer["progress"]
+            if "error" in said.lower():
+                raise EdgeinferError(f"the printer of {self._api.name} has halted: {answer.get('error') or said}")
+            state, heating = (_AT_REST[said], False) if said in _AT_REST else self._at_work()
+            file, percent = answer["job"]["file"]["name"] or "", progress["completion"]
+            share = None if percent is None else percent / 100
+            return PrinterStatus(state, file, progress["printTime"], heating, file, progress=share)
 
     def cameras(self) -> list[Webcam]:
         settings = self._api.call("/api/settings")
         with self._api.understanding():
-            cameras = settings["webcam"].get("webcams") or []
-            for camera in sorted(
-                cameras, key=lambda camera: camera["name"] != settings["webcam"].get("snapshotWebcam")
-            ):
-                urls = camera.get("compat") or {}
-                if url := urls.get("snapshot") or urls.get("stream"):
-                    turned = Orientation(bool(camera["flipH"]), bool(camera["flipV"]), int(camera["rotate90"]))
-                    return [Webcam(self._api.camera_url(url), turned)]
-        return []
+            listed, chosen = settings["webcam"].get("webcams") or [], settings["webcam"].get("snapshotWebcam")
+            return [
+                Webcam(
+                    urls[0],
+                    Orientation(bool(camera["flipH"]), bool(camera["flipV"]), int(camera["rotate90"])),
+                    camera.get("displayName") or camera["name"],
+                    tuple(urls[1:]),
+                )
+                for camera in sorted(listed, key=lambda camera: camera["name"] != chosen)
+                if (urls := self._camera_urls(camera.get("compat") or {}))
+            ]
+
+    def prepare(self, token: str, earlier: Notes | None) -> Notes:
+        return {"elapsed": self.status().elapsed}
 
     def pause(self, job: str, notes: Notes) -> None:
-        self._command("afterPrintPaused", {"command": "pause", "action": "pause"})
+        self._require_safe("afterPrintPaused")
+        if self._current(job, notes).state in (PAUSING, PAUSED):
+            notes["ours"] = False
+        else:
+            self._api.call("/api/job", {"command": "pause", "action": "pause"})
 
     def resume(self, job: str, notes: Notes | None) -> None:
-        self._command("beforePrintResumed", {"command": "pause", "action": "resume"})
+        self._require_safe("beforePrintResumed")
+        self._current(job, notes)
+        self._api.call("/api/job", {"command": "pause", "action": "resume"})
 
     def cancel(self, job: str, notes: Notes) -> None:
-        self._command("afterPrintCancelled", {"command": "cancel"})
+        self._require_safe("afterPrintCancelled")
+        self._current(job, notes)
+        self._api.call("/api/job", {"command": "cancel"})
+
+    def settle(self, notes: Notes) -> Landing:
+        return Landing(notes.get("ours"))
 
     def concerns(self) -> list[str]:
-        found = [refusal for name in ("afterPrintPaused", "beforePrintResumed") if (refusal := self._refusal(name))]
+        if self._is_through_moonraker():
+            return [_THROUGH_MOONRAKER] if self.spec.is_food else []
+        found = [refusal for name in _SCRIPTS if (refusal := self._refusal(name))]
         if not any(command_of(line) in MOVES for line in self._script("afterPrintPaused").splitlines()):
             found.append(
                 "OctoPrint's pause script does not move the nozzle off the part: add a lift, or use the plugin"
             )
         return found
 
-    def _command(self, script: str, body: dict[str, str]) -> None:
-        if refusal := self._refusal(script):
+    def close(self) -> None:
+        self._api.close()
+
+    def _at_work(self) -> tuple[str, bool]:
+        """The state, and whether it is heating."""
+        try:
+            printer = self._api.call("/api/printer?exclude=sd")
+        except Refused as refusal:
+            if refusal.status != _NOT_CONNECTED:
+                raise
+            return IDLE, False
+        flags = printer["state"]["flags"]
+        # In this order, because `printing` stays set in the other states.
+        order = {"cancelling": BUSY, "resuming": BUSY, "finishing": BUSY, "pausing": PAUSING, "paused": PAUSED}
+        state = next((state for flag, state in (order | {"printing": PRINTING}).items() if flags.get(flag)), IDLE)
+        heaters = printer.get("temperature", {}).values()
+        return state, is_heating((heater.get("actual"), heater.get("target")) for heater in heaters)
+
+    def _current(self, job: str, notes: Notes | None) -> PrinterStatus:
+        if not (status := self.status()).continues(job, (notes or {}).get("elapsed")):
+            raise EdgeinferError("that print is over")
+        return status
+
+    def _camera_urls(self, listed: dict[str, str]) -> list[str]:
+        """OctoPi's streamer listens only on the Pi's own loopback. The proxy that serves OctoPrint passes it on."""
+        snapshot, stream = listed.get("snapshot") or "", listed.get("stream") or ""
+        urls, local = [snapshot], urlsplit(snapshot)
+        if local.netloc in _OCTOPI_STREAMER:
+            urls.append(local._replace(scheme="", netloc="", path=f"/webcam{local.path}").geturl())
+        origins = [self._api.url, *([self._api.origin(_PROXY_PORT)] if self._api.port == _OWN_PORT else [])]
+        return list(dict.fromkeys(self._api.camera_url(url, at) for url in [*urls, stream] if url for at in origins))
+
+    def _is_through_moonraker(self) -> bool:
+        answer = self._api.call("/api/connection?api_version=2.0.0")
+        with self._api.understanding():
+            return bool(answer["current"].get("connector") == "moonraker")
+
+    def _require_safe(self, script: str) -> None:
+        if self.spec.is_food and (
+            refusal := _THROUGH_MOONRAKER if self._is_through_moonraker() else self._refusal(script)
+        ):
             raise EdgeinferError(refusal)
-        self._api.call("/api/job", body)
 
     def _refusal(self, name: str) -> str | None:
         found = objection(self._script(name)) if self.spec.is_food else None
