@@ -145,7 +145,7 @@ class Centauri2(LinkedPrinter):
         file = text(job.get("filename"))
         return PrinterStatus(
             self._state,
-            text(job.get("uuid")) or file,
+            f"{text(job.get('uuid'))} {file}".strip(),
             number(job.get("print_duration")),
             heating,
             file,
