@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import secrets
 import time
-from functools import partial
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers.address import Address
@@ -45,10 +44,10 @@ class Centauri(LinkedPrinter):
         self._status: Report = {}
         self._reply: Report = {}
         self._request_id, self._polled_at = "", 0.0
+        self._camera = HeldCamera(f"http://{self._where.at(self._where.port_of('camera_port', 3031))}/video")
 
     def cameras(self) -> list[Webcam]:
-        url = f"http://{self._where.at(self._where.port_of('camera_port', 3031))}/video"
-        return [Webcam(url, name="chamber", connect=partial(HeldCamera, url))]
+        return [self._camera.webcam]
 
     def _connect(self) -> Link:
         where, port = self._where, self._where.port or 3030

@@ -6,7 +6,6 @@ import itertools
 import re
 import secrets
 import time
-from functools import partial
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers.address import WHERE_SECRETS_GO, Address, secret_of
@@ -59,10 +58,11 @@ class Centauri2(LinkedPrinter):
         self._change_id: int | None = None
         self._state, self._is_whole, self._has_ponged = IDLE, False, False
         self._asked_at = self._pinged_at = self._refreshed_at = 0.0
+        url = f"http://{self._where.at(self._where.port_of('camera_port', 8080))}/?action=stream"
+        self._camera = HeldCamera(url, self._switch_on_camera)
 
     def cameras(self) -> list[Webcam]:
-        url = f"http://{self._where.at(self._where.port_of('camera_port', 8080))}/?action=stream"
-        return [Webcam(url, name="chamber", connect=partial(HeldCamera, url, self._switch_on_camera))]
+        return [self._camera.webcam]
 
     def _switch_on_camera(self) -> None:
         with self._lock:

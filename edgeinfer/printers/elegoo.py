@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers import linked
+from edgeinfer.printers.base import Webcam
 from edgeinfer.printers.reports import Report, parsed, table
 
 if TYPE_CHECKING:
-    from edgeinfer.sources.frames import Frame
+    from edgeinfer.sources.frames import Camera, Frame
 
 ID_PATTERN = "[0-9A-Za-z]{10,64}"  # it becomes part of a topic
 _TRIES = 3
@@ -35,25 +36,32 @@ class HeldCamera:
     """A closed connection keeps its slot in the printer, so one stream is held, and a lost one is retried slowly."""
 
     def __init__(self, url: str, switch_on: Callable[[], None] = lambda: None) -> None:
-        from edgeinfer.sources.http import HttpCamera
+        self._url, self._switch_on = url, switch_on
+        self._camera: Camera | None = None
+        self._backoff = linked.Backoff(longest=120)
 
-        self._camera, self._switch_on = HttpCamera(url), switch_on
-        self._backoff, self._is_streaming = linked.Backoff(), False
+    @property
+    def webcam(self) -> Webcam:
+        """Always this one camera, so that connecting anew does not hurry the retries."""
+        return Webcam(self._url, name="chamber", connect=lambda: self)
 
     def newest(self) -> Frame:
-        if not self._is_streaming:
+        from edgeinfer.sources.http import HttpCamera
+
+        if self._camera is None:
             self._backoff.begin()
+            self._camera = HttpCamera(self._url)
         try:
-            frame = self._camera.newest()
+            return self._camera.newest()
         except EdgeinferError as error:
             trouble = f"{error}; close other viewers of the camera, and if that fails restart the printer when idle"
-            self._is_streaming = False
+            self.close()
             self._backoff.fail(trouble)
             with contextlib.suppress(EdgeinferError):
                 self._switch_on()
             raise EdgeinferError(trouble) from error
-        self._is_streaming = True
-        return frame
 
     def close(self) -> None:
-        self._camera.close()
+        camera, self._camera = self._camera, None
+        if camera is not None:
+            camera.close()

@@ -26,7 +26,6 @@ from edgeinfer.web import why_unreachable
 ANSWER_SECONDS = 5.0
 QUIET_SECONDS = 5.0  # after which a printer that pushes its reports is asked whether it is still there
 RETRY_SECONDS = 1.0
-_MOST_RETRY_SECONDS = 30.0
 _STEADY_SECONDS = 60.0
 _log = logging.getLogger(__name__)
 
@@ -45,19 +44,19 @@ class Link(Protocol):
 class Backoff:
     """Spaces new connections ever further while they keep failing, since these printers are slow to free a slot."""
 
-    def __init__(self) -> None:
-        self._tried_at, self._waits = 0.0, 0
-        self.trouble: str | None = None
+    def __init__(self, longest: float) -> None:
+        self._longest, self._tried_at, self._waits = longest, 0.0, 0
+        self._trouble: str | None = None
 
     def begin(self) -> None:
         """Raises the last trouble again if it is too soon."""
-        if self.trouble and time.monotonic() - self._tried_at < min(RETRY_SECONDS * self._waits, _MOST_RETRY_SECONDS):
-            raise EdgeinferError(self.trouble)
+        if self._trouble and time.monotonic() - self._tried_at < min(RETRY_SECONDS * self._waits, self._longest):
+            raise EdgeinferError(self._trouble)
         self._tried_at = time.monotonic()
 
     def fail(self, trouble: str) -> None:
         was_steady = time.monotonic() - self._tried_at > _STEADY_SECONDS
-        self.trouble, self._waits = trouble, 0 if was_steady else min(2 * self._waits or 1, 64)
+        self._trouble, self._waits = trouble, 0 if was_steady else min(2 * self._waits or 1, 1024)
 
 
 class LinkedPrinter(OpaquePrinter):
@@ -67,7 +66,7 @@ class LinkedPrinter(OpaquePrinter):
     def __init__(self, address: str, spec: WatchSpec) -> None:
         super().__init__(address, spec)
         self._link: Link | None = None
-        self._backoff = Backoff()
+        self._backoff = Backoff(longest=30)
         self._heard_at = self._emptied_at = 0.0
 
     @abstractmethod

@@ -24,10 +24,10 @@ def test_a_camera_with_no_slot_free_is_not_made_worse(scripted, monkeypatch):
     machine, printer = scripted("centauri")
     monkeypatch.setattr("edgeinfer.sources.stream.STALL_SECONDS", 0.05)
     monkeypatch.setattr("edgeinfer.printers.linked.RETRY_SECONDS", 30)
-    machine.camera.slots, camera = 0, printer.cameras()[0].connect()
+    machine.camera.slots = 0
     for _ in range(5):
         with pytest.raises(EdgeinferError, match="close other viewers"):
-            camera.newest()
+            printer.cameras()[0].connect().newest()
     assert machine.camera.made == 1
 
 

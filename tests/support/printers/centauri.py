@@ -24,9 +24,8 @@ class ScriptedCentauri(Machine):
 
     def __init__(self, folder=None):
         super().__init__()
-        self.crashed, self.clients, self.slots, self.polls = [], [], 5, 0
+        self.crashed, self.clients, self.slots = [], [], 5
         self.has_old_firmware = self.loses_replies = False
-        self.datagrams_to_lose = 0
         server = serve(self._attend, HOST, 0, process_request=self._admit, compression=None)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         self.callback(server.shutdown)
@@ -36,8 +35,7 @@ class ScriptedCentauri(Machine):
         self.settings = {"printer": f"centauri://{HOST}:{self.network.port}?{ports}"}
 
     def _identify(self, question):
-        self.datagrams_to_lose -= 1
-        if question == b"M99999" and self.datagrams_to_lose < 0:
+        if question == b"M99999":
             return json.dumps({"Id": "979d4c78", "Data": {"Name": "Centauri", "MainboardID": MAINBOARD}}).encode()
 
     def _admit(self, connection, request):
@@ -77,7 +75,6 @@ class ScriptedCentauri(Machine):
             reply = {"Cmd": request["Cmd"], "Data": {"Ack": int(not accepted)}, "RequestID": request["RequestID"]}
             self._send(client, "response", {"Id": message["Id"], "Data": reply | {"MainboardID": MAINBOARD}})
         if not command:
-            self.polls += 1
             self._send(client, "status", {"Status": self._status(), "MainboardID": MAINBOARD})
 
     def _status(self):
