@@ -54,7 +54,9 @@ class HurryingAdapter(requests.adapters.HTTPAdapter):
         super().__init__()
 
     def init_poolmanager(self, *args: Any, **options: Any) -> None:
-        super().init_poolmanager(*args, **options, **({"ssl_context": self._tls} if self._tls else {}))
+        if self._tls is not None:
+            options["ssl_context"] = self._tls
+        super().init_poolmanager(*args, **options)
         self.poolmanager.pool_classes_by_scheme = _POOLS
 
 

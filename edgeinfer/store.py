@@ -14,12 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError, one_line
-from edgeinfer.events import URGENT
 
 RETRY_SECONDS = 1.0
 _WRITERS_PATIENCE = 0.1  # while it waits for a lock, it keeps our own readers out
 _UNSENT = "CREATE TABLE unsent (id INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT NOT NULL, payload TEXT NOT NULL);"
-_IS_URGENT = " OR ".join(f"""payload LIKE '{{"event": "{event}"%'""" for event in URGENT)
 
 Write = Callable[[sqlite3.Connection], object]
 
@@ -37,6 +35,9 @@ class Message:
 
 
 class Store:
+    _KEPT_FIRST = "NULL"
+    """In SQL, which unsent messages are the last to be dropped."""
+
     def __init__(self, path: Path | None, version: int, schema: str, most_unsent: int, patience: float) -> None:
         """Without a path, nothing outlives the process. `patience` is how long a lock is waited for."""
         self.place = str(path or "the history")
@@ -142,7 +143,7 @@ class Store:
     def queue(self, message: Message) -> None:
         def insert(database: sqlite3.Connection) -> None:
             message.number = self._insert(database, message.topic, message.payload)
-            spare = f"SELECT id FROM unsent ORDER BY {_IS_URGENT} DESC, id DESC LIMIT -1 OFFSET ?"
+            spare = f"SELECT id FROM unsent ORDER BY {self._KEPT_FIRST} DESC, id DESC LIMIT -1 OFFSET ?"
             database.execute(f"DELETE FROM unsent WHERE id IN ({spare})", (self._most_unsent,))
 
         self._write_behind(message, insert)

@@ -29,7 +29,7 @@ def _is_card(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> bool:
         return False
     slope = np.abs(levels[1:, 1:] - levels[1:, :-1]) + np.abs(levels[1:, 1:] - levels[:-1, 1:])
     is_between = (apart[1:, 1:] > 0.1 * ink) & (apart[1:, 1:] < 0.75 * ink)
-    return np.count_nonzero(is_between & (slope > 0) & (slope < 0.15 * ink)) < _SHADED * green.size
+    return bool(np.count_nonzero(is_between & (slope > 0) & (slope < 0.15 * ink)) < _SHADED * green.size)
 
 
 def why_unusable(rgb: np.ndarray) -> str | None:

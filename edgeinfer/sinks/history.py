@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError, one_line
-from edgeinfer.events import Events
+from edgeinfer.events import URGENT, Events
 from edgeinfer.store import Store, UnusableError
 
 VERSION = 1
@@ -70,6 +70,8 @@ class _Memory:
 
 
 class History(Store):
+    _KEPT_FIRST = " OR ".join(f"""payload LIKE '{{"event": "{event}"%'""" for event in URGENT)
+
     def __init__(self, path: Path | None = None, events: Events | None = None) -> None:
         """A file that cannot be used is reported and left alone. One that is only locked or full is used later."""
         super().__init__(path, VERSION, _SCHEMA, MAX_UNSENT, _PATIENCE)

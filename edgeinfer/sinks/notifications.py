@@ -6,6 +6,7 @@ import contextlib
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError
@@ -28,7 +29,12 @@ def services(urls: Sequence[str]) -> list[Any]:
         return []
     import apprise
 
-    found = [apprise.Apprise(asset=apprise.AppriseAsset(app_id="edgeinfer", async_mode=False)) for _ in urls]
+    options: dict[str, Any] = {"app_id": "edgeinfer", "async_mode": False}
+    # Given a time limit, Apprise 2 sends from a small pool that all services share and that Python's exit waits for.
+    if "service_timeout" in signature(apprise.AppriseAsset).parameters:
+        options["service_timeout"] = 0
+    asset = apprise.AppriseAsset(**options)
+    found = [apprise.Apprise(asset=asset) for _ in urls]
     for number, (service, url) in enumerate(zip(found, urls, strict=True), 1):
         if not service.add(url.strip()):
             raise EdgeinferError(f"notification URL {number} is not one that Apprise knows, such as ntfy://HOST/TOPIC")

@@ -39,9 +39,9 @@ class _Stream:
         if self.broken or (stream := self._stream) is None:
             return
         lost, text = self.queue.dropped + self._refused, f"{line}\n"
-        if lost > self._told_lost and self._loss_in_words and not self._failing:
-            text = f"{self._loss_in_words(f'{lost - self._told_lost} lines could not be written')}\n{text}"
-            self._told_lost = lost
+        told, self._told_lost = self._told_lost, lost
+        if lost > told and self._loss_in_words:
+            text = f"{self._loss_in_words(f'{lost - told} lines could not be written')}\n{text}"
         data = text.encode(stream.encoding or "utf-8", "backslashreplace")
         self._unwritten += data
         try:
@@ -53,7 +53,7 @@ class _Stream:
             # Half a line is finished later, so that every line can be parsed.
             if len(self._unwritten) >= len(data) and (not urgent or len(self._unwritten) > _MOST_KEPT):
                 self._unwritten = self._unwritten[: -len(data)]
-                self._refused += 1
+                self._refused, self._told_lost = self._refused + 1, told
             if not self._failing:
                 self.on_trouble(one_line(error))
             self._failing = True

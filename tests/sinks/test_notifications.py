@@ -1,60 +1,191 @@
 """Through the real Apprise, to a web hook on loopback."""
 
 import base64
+import contextlib
+import json
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
 from edgeinfer_export.demo.loopback import wait_for
 
 from edgeinfer import EdgeinferError
-from edgeinfer.printers.base import IDLE, PAUSED
-from edgeinfer.sinks import notifications as notify
-from edgeinfer.sinks.opening import Outlets
-from edgeinfer.sources.frames import Frame
-from edgeinfer.sources.images import decode
-from tests.support.servers import web_hook
-from tests.support.watching import Rig
+from edgeinfer.events import Events
+from edgeinfer.sinks import notifier, opening
+from edgeinfer.sinks.history import History
+from edgeinfer.sinks.opening import Sinks
+from edgeinfer.watch.spec import WatchSpec
+from tests.support.programs import ROOT, rig_python
+from tests.support.servers import http_server, web_hook
+
+DEFECT = {"id": "1", "reason": "strands", "action": "pause"}
+CHILD = """
+import os, pathlib, sys
+from edgeinfer.events import Events
+from edgeinfer.sinks.history import History
+from edgeinfer.sinks.notifier import Notifier
+
+events, history = Events(), History(pathlib.Path(sys.argv[1]))
+notifier = Notifier([sys.argv[2]], "test", events, history, lambda: None)
+events.emit("defect", b"marked", id="1", reason="strands", action="pause")
+print(history.flush(30), flush=True)
+input()
+notifier.close(0.1)
+"""
 
 
-def test_an_alert_and_a_failed_pause_arrive_with_pictures(model, tmp_path, failing):
+def notifying(*urls, history=None):
+    events = Events()
+    return events, Sinks(WatchSpec(name="test", notify=urls), events, history or History(), lambda: b"view", print)
+
+
+def pictures(heard):
+    return [base64.b64decode(one["attachments"][0]["base64"]) for one in heard]
+
+
+@contextlib.contextmanager
+def dripping_hook():
+    heard, over = [], threading.Event()
+
+    def drip(request):
+        heard.append(json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nServer: ")
+        while not over.wait(0.1):
+            request.wfile.write(b"x")
+
+    with http_server(drip) as url:
+        try:
+            yield url.replace("http", "json") + "/hook", heard
+        finally:
+            over.set()
+
+
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    monkeypatch.setattr(opening, "NOTICE_SECONDS", 30)
+
+
+def test_each_notice_arrives_in_order_with_its_picture(monkeypatch):
+    monkeypatch.setattr(notifier, "_TURN", {True: 30, False: 30})
     with web_hook() as (url, heard):
-        rig = Rig(model, tmp_path, outlets=Outlets(notify=(url,)))
-        rig.printer.answers = [IDLE]
-        rig.show(failing)
-        rig.service.close()
-    assert [one["title"] for one in heard] == ["test: the print is failing", "test: the printer did not stop"]
-    marked, plain = (base64.b64decode(one["attachments"][0]["base64"]) for one in heard)
-    assert (marked, decode(plain).shape) == (rig.pictures[-1], (240, 320, 3))
+        events, sinks = notifying(url)
+        events.emit("defect", b"marked", **DEFECT, camera="Bed", caution="do not resume on the printer")
+        events.emit("pause_failed", reason="it does not answer")
+        events.emit("paused", id="1")
+        events.emit("paused", id="1", late=True)
+        events.emit("frame", seconds=900, cannot_see="too dark")
+        events.emit("unwatched", id="2", reason="too dark")
+        events.emit("watched_again", id="2")
+        events.emit("caution", id="3", reason="the screen's Resume is unsafe")
+        sinks.close()
+    assert [(one["title"].removeprefix("test: "), one["message"]) for one in heard] == [
+        (
+            "the print is failing",
+            "The camera Bed sees strands. Pausing the printer. Caution: do not resume on the printer.",
+        ),
+        ("the printer did not stop", "Go to the printer: it does not answer."),
+        ("the printer stopped after all", "The print is now paused."),
+        ("the print is not watched", "Nothing is being watched: too dark."),
+        ("the print is watched again", "Watching has resumed."),
+        ("caution", "The screen's Resume is unsafe."),
+    ]
+    assert pictures(heard) == [b"marked"] + [b"view"] * 5
+    assert events.listeners == []
+    wait_for("no thread", lambda: not {"notify", "notice"} & {thread.name for thread in threading.enumerate()})
 
 
-def test_a_hung_service_delays_neither_the_pause_nor_another_service(model, tmp_path, failing):
-    over = threading.Event()
-    with web_hook(lambda: over.wait() and 200) as (hung, _), web_hook() as (url, heard):
-        rig = Rig(model, tmp_path, outlets=Outlets(notify=(f"{hung}?rto=600", url)))
-        rig.show(failing)
-        wait_for("the other service", lambda: heard)
-        assert (rig.printer.state, rig.told()[-1]) == (PAUSED, "paused")
-        over.set()
-
-
-def test_a_refused_notice_is_reported_and_tried_again(model, tmp_path, failing, monkeypatch):
-    monkeypatch.setattr(notify, "RETRY_SECONDS", (0.01,))
+def test_a_refused_notice_is_reported_and_tried_again(monkeypatch):
+    monkeypatch.setattr(notifier, "RETRY_SECONDS", (0.01,))
     with web_hook(iter([500, 200]).__next__) as (url, heard):
-        (rig := Rig(model, tmp_path, outlets=Outlets(notify=(url,)))).show(failing)
-        wait_for("the second try", lambda: rig.told("problem", "recovered") == ["problem", "recovered"])
+        (events, sinks), told = notifying(url), []
+        events.listeners.append(lambda event, _: told.append(event["event"]))
+        events.emit("defect", b"marked", **DEFECT)
+        wait_for("the second try", lambda: told == ["defect", "problem", "recovered"])
+        sinks.close()
     assert heard[0] == heard[1]
 
 
-def test_cannot_see_is_sent_once_it_lasts_and_not_for_every_flap(model, tmp_path, footage):
+def test_a_defect_does_not_wait_behind_an_older_notices_back_off(monkeypatch):
+    monkeypatch.setattr(notifier, "RETRY_SECONDS", (3600,))
+    with web_hook(lambda: 200 if heard[-1]["type"] == "failure" else 500) as (url, heard):
+        events, sinks = notifying(url)
+        events.emit("unwatched", id="0", reason="too dark")
+        wait_for("the refusal", lambda: events.problems)
+        events.emit("defect", b"marked", **DEFECT)
+        wait_for("the defect", lambda: heard[1:])
+        sinks.close()
+    assert heard[1]["title"] == "test: the print is failing"
+
+
+def test_a_dripping_hook_holds_up_no_later_notice_no_other_service_and_no_defect_in_a_flood(monkeypatch):
+    monkeypatch.setattr(notifier, "_TURN", {True: 0.05, False: 0.05})
+    monkeypatch.setattr(notifier, "MOST_WAITING", 8)
+    monkeypatch.setattr(opening, "NOTICE_SECONDS", 0.1)
+    with dripping_hook() as (dripping, begun), web_hook() as (url, heard):
+        events, sinks = notifying(dripping, url)
+        for number in range(30):
+            events.emit("unwatched", id=number, reason="too dark")
+        wait_for("all that may hang", lambda: len(begun) == 8)
+        events.emit("defect", b"marked", **DEFECT)
+        events.emit("pause_failed", reason="it does not answer")
+        for notices in (begun, heard):
+            wait_for("both", lambda notices=notices: [one["type"] for one in notices].count("failure") == 2)
+        monkeypatch.setattr(notifier, "HUNG_AFTER", 0)
+        wait_for("the report", lambda: "does not finish" in events.problems.get("notification 1", ""))
+        sinks.close()
+    assert len(begun) == 10
+
+
+@pytest.mark.parametrize(("apprise", "killed"), [(1, True), (2, False)])
+def test_a_dripping_hook_does_not_hold_up_the_exit_and_the_notice_outlives_it(tmp_path, apprise, killed):
+    python, path = rig_python("octoprint2") if apprise == 1 else sys.executable, tmp_path / "history.sqlite"
+    with dripping_hook() as (url, begun):
+        command = [python, "-c", CHILD, path, url.replace("//", "//me:hunter2@") + "/hunter2"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        child = subprocess.Popen(command, **pipes, env=os.environ | {"PYTHONPATH": str(ROOT)})
+        assert child.stdout.readline() == b"True\n"
+        wait_for("the attempt", lambda: begun)
+        if killed:
+            child.kill()
+        child.communicate(b"\n", timeout=30)
+        assert child.returncode == -9 * killed
+    assert b"hunter2" not in path.read_bytes()
     with web_hook() as (url, heard):
-        rig = Rig(model, tmp_path, outlets=Outlets(notify=(url,)))
-        for index in range(400):
-            blind = index == 1 or (index > 5 and index % 50 > 0)
-            rig.watch.see(
-                index, 10 * index, EdgeinferError(f"out at {index}") if blind else Frame(footage.jpegs[index % 9])
-            )
-        rig.service.close()
-    assert [one["message"] for one in heard] == [f"Nothing is being watched: out at {at}." for at in (9, 189, 369)]
+        for _ in range(2):
+            notifying(url, history=History(path))[1].close()
+    assert ([one["title"] for one in heard], pictures(heard)) == (["test: the print is failing"], [b"marked"])
+    assert "This was at 2" in heard[0]["message"]
+
+
+def test_after_a_restart_only_the_service_that_missed_it_is_told(tmp_path):
+    statuses = [500]
+    with web_hook() as (first, heard), web_hook(lambda: statuses[0]) as (second, missed):
+        events, sinks = notifying(first, second, history=History(tmp_path / "h"))
+        events.emit("defect", b"marked", **DEFECT)
+        sinks.close()
+        statuses[0] = 200
+        missed.clear()
+        notifying(first, second, history=History(tmp_path / "h"))[1].close()
+    assert (len(heard), len(missed)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"notify": ("nosuch://hunter2",)}, "notification URL 1"),
+        ({"mqtt": "http://me:hunter2@broker"}, "not a broker's address"),
+        ({"mqtt": "mqtts://me:hunter2@127.0.0.1", "mqtt_ca": ROOT / "absent"}, "cannot use the CA file"),
+        ({"name": "a/b"}, "cannot be a name"),
+        ({"home_assistant": True}, "need --mqtt"),
+        ({"remote_commands": True}, "need --mqtt"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named_without_its_secret(settings, cause):
+    with pytest.raises(EdgeinferError, match=cause) as refusal:
+        opening.check(WatchSpec(**settings))
+    assert "hunter2" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("command", ["watch", "doctor"])

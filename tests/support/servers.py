@@ -45,10 +45,8 @@ def http_server(answer, tls=None):
 
 def private_tls(folder):
     """A new CA's file, and a server's context with that CA's certificate for loopback."""
-    new = [
-        program("openssl"),
-        *["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"],
-    ]
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    new = [program("openssl"), *f"req -x509 {key} -days 2".split()]
     for options in (
         "-subj /CN=authority -keyout ca.key -out ca.pem -addext keyUsage=critical,keyCertSign",
         f"-subj /CN=server -keyout key.pem -out server.pem -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:{HOST}",
