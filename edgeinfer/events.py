@@ -83,6 +83,7 @@ _WORDS = {
     "unwatched": "NOT WATCHED: {reason}",
     "watched_again": "the print is watched again",
     "caution": "caution: {reason}",
+    "resumed": "the print goes on",
     "reminder": "the printer has been paused for {minutes} minutes",
     "printer": "the printer is {state}",
     "problem": "{part}: {reason}",

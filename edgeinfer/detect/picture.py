@@ -25,7 +25,10 @@ def _is_card(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> bool:
     if ink < 35 or np.count_nonzero(apart <= 2) < 0.5 * green.size:
         return False
     rim = np.concatenate([apart[0], apart[-1], apart[:, 0], apart[:, -1]])
+    between_lines = apart[apart.max(axis=1) <= 0.1 * ink]  # where a dark enclosure still shows faintly
     if np.count_nonzero(rim > 0.1 * ink) > 0.05 * rim.size:
+        return False
+    if np.count_nonzero(between_lines > 1) > 0.02 * between_lines.size:
         return False
     slope = np.abs(levels[1:, 1:] - levels[1:, :-1]) + np.abs(levels[1:, 1:] - levels[:-1, 1:])
     is_between = (apart[1:, 1:] > 0.1 * ink) & (apart[1:, 1:] < 0.75 * ink)

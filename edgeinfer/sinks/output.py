@@ -89,7 +89,7 @@ class Output:
 
     def _line(self, event: Event) -> str | None:
         if self._as_json:
-            return None if event["event"] in ("state", "sight") else json.dumps(event)
+            return None if event["event"] == "state" else json.dumps(event)
         words = in_words(event)
         return words and printable(f"{event['name']}: {words}" if self._named and "name" in event else words)
 

@@ -2,7 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.optics import night_vision, through_webcam
+from edgeinfer_export.render.scene import Print
 
 from edgeinfer.detect.picture import PLACEHOLDER, why_unusable
 from edgeinfer.sources.images import decode, find_images, read_image
@@ -35,6 +37,11 @@ def test_a_print_on_a_plain_ground_is_not_a_card(footage):
         framed[70:190, 100:220] = rgb[70:190, 100:220]
         for picture in (rgb, framed, night_vision(framed), through_webcam(rgb, rng, exposure=0.25, noise=0)):
             assert why_unusable(picture) != PLACEHOLDER
+
+
+def test_nor_is_a_small_print_in_a_dark_enclosure():
+    rgb = Print(FIRST_UNSEEN_SEED + 26, fault=None, onset=0.4, size=(320, 240)).webcam_frame(0.7)
+    assert why_unusable(through_webcam(rgb, np.random.default_rng(0), exposure=0.25, noise=0, quality=40)) is None
 
 
 @pytest.mark.skipif(not PRINTS.is_dir(), reason="needs the shared prints")
