@@ -20,8 +20,11 @@ from edgeinfer.backend import accelerated_by
 from edgeinfer.errors import EdgeinferError, one_line
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from edgeinfer.printers.base import Printer
     from edgeinfer.sinks.mqtt.broker import Broker
+    from edgeinfer.watch.spec import WatchSpec
 
 # Wheels for 32-bit Pis link to libraries that the system may lack.
 _REQUIRED = {
@@ -70,32 +73,50 @@ def model(name_or_path: str) -> str:
     )
 
 
-def camera(source: str) -> str:
-    from edgeinfer.detect.picture import why_unusable
-    from edgeinfer.sources.opening import is_recording, open_camera, replay
-    from edgeinfer.web import redacted
+def cameras(spec: WatchSpec, printer: Printer | None) -> str:
+    from edgeinfer.sources.opening import is_recording, replay
+    from edgeinfer.watch.cameras import cameras_of
 
+    found: list[tuple[str, np.ndarray, str | None]] = []
     try:
-        if is_recording(source):
-            rgb = next(replay(Path(source)))[2].rgb()
+        if spec.source and is_recording(spec.source):
+            found.append((spec.source, next(replay(Path(spec.source)))[2].rgb(), None))
         else:
-            with contextlib.closing(open_camera(source)) as opened:
-                rgb = opened.newest().rgb()
+            for camera in cameras_of(spec, printer):
+                with contextlib.closing(camera):
+                    rgb = camera.newest().rgb()
+                found.append((camera.name, rgb, camera.advice))
     except EdgeinferError as error:
         raise EdgeinferError(
             f"{error}. Check that the camera is on, and that its address opens in a browser"
         ) from error
+    return "; ".join(_picture(*one) for one in found)
+
+
+def _picture(name: str, rgb: np.ndarray, advice: str | None) -> str:
+    from edgeinfer.detect.picture import why_unusable
+
     if reason := why_unusable(rgb):
-        raise EdgeinferError(f"the picture is {reason}: light the bed evenly, and aim and focus the camera on it")
-    return f"{rgb.shape[1]}x{rgb.shape[0]} from {redacted(source)}"
+        raise EdgeinferError(f"{name}: {reason}. Light the bed evenly, and aim and focus the camera on it")
+    return f"{rgb.shape[1]}x{rgb.shape[0]} from {name}" + (f"; note: {advice}" if advice else "")
 
 
 def printer(found: Printer) -> str:
+    from edgeinfer.events import Events
+    from edgeinfer.sinks.history import History
+    from edgeinfer.watch.readiness import Readiness
+
     try:
         state = found.status().state
     except EdgeinferError as error:
         raise EdgeinferError(f"{error}. Check the address and port, and that the printer is on") from error
-    return "; ".join([state, *(f"note: {concern}" for concern in found.concerns())])
+    stored = found.spec.data and found.spec.data / "history.sqlite"
+    hindrance = Readiness(
+        found.spec, found, Events(), History(stored if stored and stored.exists() else None)
+    ).hindrance
+    untried = not found.is_proven and "not tried on hardware" not in str(hindrance)
+    notes = [untried and "this kind of printer was not tried on hardware", hindrance, *found.concerns()]
+    return "; ".join([state, *(f"note: {note}" for note in notes if note)])
 
 
 def broker(address: Broker) -> str:
@@ -127,10 +148,10 @@ def broker(address: Broker) -> str:
 
 
 def notifications(urls: Sequence[str]) -> str | None:
-    from edgeinfer.sinks import notifications as notify
+    from edgeinfer.sinks.notifications import Notice, deliver, services
 
-    notice = notify.Notice("edgeinfer: a test", "Notifications work.", "info", lambda: None)
-    for number, service in enumerate(notify.services(urls), 1):
-        if not notify.deliver(service, notice):
+    notice = Notice("edgeinfer: a test", "Notifications work.", "info", lambda: None)
+    for number, service in enumerate(services(urls), 1):
+        if not deliver(service, notice):
             raise EdgeinferError(f"service {number} cannot be reached, or refuses the message: check its URL")
     return "a test was sent" if urls else None

@@ -1,6 +1,7 @@
 """Fixtures import what they need when used, since the ARM runs have little installed."""
 
 import json
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -9,6 +10,15 @@ import pytest
 @pytest.fixture(autouse=True)
 def _own_state_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture(autouse=True)
+def _no_watch_outlives_its_test(monkeypatch):
+    yield
+    if watching := sys.modules.get("tests.support.watching"):
+        monkeypatch.setattr("edgeinfer.pausing.controller.CLOSING_SECONDS", 0)
+        for rig in list(watching.Rig.started):
+            rig.close()
 
 
 @dataclass

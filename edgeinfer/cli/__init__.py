@@ -34,6 +34,7 @@ def _parser(wanted: str | None) -> argparse.ArgumentParser:
         # Without abbreviations, a new flag can never make an old command line ambiguous.
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.configure(command)
+        command.add_argument("--verbose", action="store_true", help="log what it is doing, on standard error")
         command.set_defaults(run=module.run)
     return parser
 
@@ -45,6 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for file names that the terminal cannot show
+    if args.verbose:
+        from edgeinfer.sinks.log import log_verbosely
+
+        log_verbosely()
     try:
         return int(args.run(args))
     except EdgeinferError as error:

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import printable
-from edgeinfer.pausing.moves import DEFAULT_MODELS, FILAMENT, PauseProfile
 from edgeinfer.sources.view import Box
-from edgeinfer.watch.spec import WatchSpec
-
-if TYPE_CHECKING:
-    from edgeinfer.printers.moonraker import Moonraker
-    from edgeinfer.printers.octoprint import OctoPrint
-    from edgeinfer.sinks.mqtt.broker import Broker
-
-DEFAULT_NAME = "printer"
-_NOTIFY_VARIABLE = "EDGEINFER_NOTIFY"
-_DEFAULTS = WatchSpec()
+from edgeinfer.watch.setting import FLAG, Setting
+from edgeinfer.watch.spec import SETTINGS, WatchSpec
 
 
 def print_json(value: Any) -> None:
@@ -60,120 +50,60 @@ def add_model(parser: argparse.ArgumentParser, default: str | None = "con4vit") 
     )
 
 
-def add_instrument(parser: argparse.ArgumentParser, *, scale: bool = True) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("lab images")
-    group.add_argument(
-        "--bit-depth", type=int, choices=range(8, 17), metavar="N", help="how many of a 16-bit image's bits are in use"
-    )
-    if scale:
-        group.add_argument("--microns-per-pixel", type=float, metavar="UM", help="the images' scale")
-    return group
+def add_instrument(parser: argparse.ArgumentParser, *, scale: bool = True) -> None:
+    add_settings(parser, "bit_depth", *["microns_per_pixel"] * scale)
 
 
-def add_alarm(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("alarm")
-    group.add_argument(
-        "--sensitivity", type=float, default=_DEFAULTS.sensitivity, help="0 to 1; higher alarms sooner (%(default)s)"
-    )
-    group.add_argument(
-        "--hold", type=float, default=_DEFAULTS.hold, metavar="S", help="seconds of evidence for a defect (%(default)g)"
-    )
-    group.add_argument(
-        "--grace",
-        type=float,
-        default=_DEFAULTS.grace,
-        metavar="S",
-        help="seconds without alarms at the start (%(default)g)",
-    )
-    group.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="L,T,R,B",
-        help="an area to ignore, from 0 to 1 of the camera's picture; may be repeated",
-    )
-    group.add_argument("--frame-seconds", type=float, metavar="S", help="the print time that one frame stands for")
+def add_settings(parser: argparse.ArgumentParser, *wanted: str) -> None:
+    """The flags of the spec's settings, named one by one or by their group; all of them if none is named."""
+    chosen = {name: one for name, one in SETTINGS.items() if not wanted or name in wanted or one.group in wanted}
+    for title in dict.fromkeys(one.group for one in chosen.values()):
+        members = {name: one for name, one in chosen.items() if one.group == title}
+        secrets = [f"{one.variable} can hold {one.help}." for one in members.values() if one.variable]
+        group = parser.add_argument_group(title, " ".join(secrets) or None)
+        for name, declared in members.items():
+            if FLAG in declared.offered:
+                _add_flag(group, name, declared)
 
 
-def settings_from(args: argparse.Namespace, **more: Any) -> WatchSpec:
-    boxes = tuple(map(Box.parse, args.ignore))
-    return WatchSpec(
-        sensitivity=args.sensitivity,
-        hold=args.hold,
-        grace=args.grace,
-        ignore=boxes,
-        frame_seconds=args.frame_seconds,
-        **more,
-    )
+def _add_flag(group: argparse._ArgumentGroup, name: str, declared: Setting) -> None:
+    default, flag = getattr(WatchSpec, name), name.replace("_", "-")
+    if name == "source":
+        group.add_argument(name, nargs="?", metavar=declared.metavar, help=declared.help)
+    elif declared.kind is bool and default:
+        group.add_argument(f"--no-{flag}", dest=name, action="store_false", help=f"do not {declared.help}")
+    elif declared.kind is bool:
+        group.add_argument(f"--{flag}", action="store_true", help=declared.help)
+    else:
+        shown = "" if default in (None, ()) else f" ({default:g})" if declared.kind is float else f" ({default})"
+        group.add_argument(
+            f"--{flag}",
+            action="append" if declared.many else "store",
+            default=[] if declared.many else default,
+            type=str if declared.kind is Box else declared.kind,
+            choices=_choices(declared),
+            metavar=declared.metavar,
+            help=declared.help + "; may be repeated" * declared.many + shown,
+        )
 
 
-def add_printer(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("printer", "An API key, if one is needed, goes in EDGEINFER_API_KEY.")
-    server = group.add_mutually_exclusive_group()
-    server.add_argument(
-        "--moonraker", metavar="URL", help="follow a Klipper printer, such as http://printer.local:7125"
-    )
-    server.add_argument("--octoprint", metavar="URL", help="follow a printer through OctoPrint's API")
-    group.add_argument(
-        "--material",
-        choices=list(DEFAULT_MODELS),
-        default=FILAMENT,
-        help="food never has a temperature changed (%(default)s)",
-    )
-    group.add_argument(
-        "--lift",
-        type=float,
-        default=PauseProfile.lift,
-        metavar="MM",
-        help="on Klipper, where no macro parks (%(default)g)",
-    )
-    group.add_argument("--no-park", action="store_true", help="lift only")
+def _choices(declared: Setting) -> Sequence[object] | None:
+    if declared.kind is int and declared.bounds:
+        return range(int(declared.bounds[0]), int(declared.bounds[1]) + 1)
+    return declared.choices or None
 
 
-def printer_from(args: argparse.Namespace) -> Moonraker | OctoPrint | None:
-    profile = PauseProfile(args.material, lift=args.lift, park=not args.no_park)
-    if not (args.moonraker or args.octoprint):
-        return None
-    from edgeinfer.printers.api import KEY_VARIABLE
-    from edgeinfer.printers.moonraker import Moonraker
-    from edgeinfer.printers.octoprint import OctoPrint
-
-    return (Moonraker if args.moonraker else OctoPrint)(
-        args.moonraker or args.octoprint, os.environ.get(KEY_VARIABLE), profile
-    )
+def spec_from(args: argparse.Namespace, *but: str) -> WatchSpec:
+    """From whichever settings the command has flags for, `but` for those whose name it uses for something else."""
+    given = {name: value for name, value in vars(args).items() if name in SETTINGS and name not in but}
+    return WatchSpec(**given).with_environment()
 
 
-def add_broker(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("MQTT", "A password can also go in EDGEINFER_MQTT_PASSWORD.")
-    group.add_argument("--mqtt", metavar="URL", help="mqtt://[USER[:PASSWORD]@]HOST[:PORT], or mqtts:// for TLS")
-    group.add_argument("--mqtt-ca", default="", metavar="FILE", help="the broker's CA certificate (the system's)")
-    return group
+def add_config(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help=help)
 
 
-def broker_from(args: argparse.Namespace) -> Broker | None:
-    if not args.mqtt:
-        return None
-    from edgeinfer.sinks.mqtt.broker import PASSWORD_VARIABLE, Broker
-
-    return Broker.parse(args.mqtt, password=os.environ.get(PASSWORD_VARIABLE, ""), ca_file=args.mqtt_ca)
-
-
-def add_notify(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--notify",
-        action="append",
-        default=[],
-        metavar="URL",
-        help=f"an Apprise URL, such as ntfy://HOST/TOPIC; may be repeated, or given in {_NOTIFY_VARIABLE}",
-    )
-
-
-def notify_from(args: argparse.Namespace) -> tuple[str, ...]:
-    return tuple(args.notify or os.environ.get(_NOTIFY_VARIABLE, "").split())
-
-
-def add_identity(parser: argparse.ArgumentParser, name: str | None = DEFAULT_NAME) -> None:
-    parser.add_argument("--name", default=name, help="this watch's name in topics and for `control` (printer, or lab)")
-    parser.add_argument(
-        "--data", type=Path, metavar="DIR", help="its history and feedback (~/.local/state/edgeinfer/NAME)"
-    )
+def refuse_settings_beside_config(args: argparse.Namespace, *but: str) -> None:
+    for name, value in vars(args).items():
+        if name in SETTINGS and name not in but and value != [] and value != getattr(WatchSpec, name):
+            raise EdgeinferError(f"with --config, {name.replace('_', '-')} belongs in the file")

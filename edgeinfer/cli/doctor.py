@@ -3,55 +3,135 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
 
+import edgeinfer
 from edgeinfer import checks
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.pausing.moves import DEFAULT_MODELS
+from edgeinfer.printers.base import Printer
+from edgeinfer.printers.registry import address_of, open_printer
+from edgeinfer.watch import control
+from edgeinfer.watch.spec import CAMERA, DEFAULT_NAME, MQTT, NOTIFY, PAUSE, PRINTER, WatchSpec
+
+Thing = TypeVar("Thing")
+Step = tuple[str, Callable[[], str | None], str]
+"""A check's name, the check, and how to enable it if it finds nothing to check."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", nargs="?", metavar="SOURCE", help="the camera, as for watch (the printer's webcam)")
-    common.add_model(parser, None)
+    common.add_config(parser, "check this farm's watches, or the one given with --name")
+    parser.add_argument("--klipper-include", action="store_true", help="print Klipper's include file, and nothing else")
     common.add_json(parser)
-    common.add_notify(parser)
-    common.add_printer(parser)
-    common.add_broker(parser)
+    common.add_settings(parser, "name", "data", "model", CAMERA, PRINTER, PAUSE, NOTIFY, MQTT)
 
 
 def run(args: argparse.Namespace) -> int:
-    def printer() -> str | None:
-        found = common.printer_from(args)
-        return checks.printer(found) if found else None
+    if args.klipper_include:
+        from edgeinfer.pausing.klipper import include_text
 
-    def camera() -> str | None:
-        found = common.printer_from(args)
-        source = args.source or (found.webcam().url if found else None)
-        return checks.camera(source) if source else None
+        print(include_text(), end="")
+        return 0
+    if args.config is None:
+        specs = [common.spec_from(args)]
+    else:
+        checks.required_libraries()
+        from edgeinfer.farm.config import read_farm
 
-    def broker() -> str | None:
-        found = common.broker_from(args)
-        return checks.broker(found) if found else None
-
-    steps = {
-        "back end": (checks.back_end, ""),
-        "model": (lambda: checks.model(args.model or DEFAULT_MODELS[args.material]), ""),
-        "printer": (printer, "give --moonraker or --octoprint"),
-        "camera": (camera, "give a SOURCE or a printer"),
-        "broker": (broker, "give --mqtt"),
-        "notify": (lambda: checks.notifications(common.notify_from(args)), "give --notify, to send a test"),
-    }
-    failed = False
-    for name, (check, how_to_enable) in steps.items():
-        try:
-            finding = check()
-            status, detail = ("ok", finding) if finding else ("skipped", how_to_enable)
-        except EdgeinferError as error:
-            status, detail, failed = "FAILED", str(error), True
-        except ImportError:
-            status, detail = "skipped", "fix the back end first"
-        if args.json:
-            common.print_json({"check": name, "status": status.lower(), "detail": detail})
-        else:
-            common.tell(f"{name:<9}{status:<8}{detail}")
+        common.refuse_settings_beside_config(args, "name")
+        specs = read_farm(args.config).named(args.name)
+    failed = _report(("back end", checks.back_end, ""), args.json, None)
+    done: set[object] = set()
+    for spec in specs:
+        name = spec.name if args.config else None
+        if name and not args.json:
+            common.tell(f"{name}:")
+        with contextlib.ExitStack() as cleanup:
+            for step in _steps(spec, cleanup, done, args.json):
+                failed |= _report(step, args.json, name)
     return int(failed)
+
+
+def _steps(spec: WatchSpec, cleanup: contextlib.ExitStack, done: set[object], as_json: bool) -> Iterator[Step]:
+    """A broker or a notification service that several watches share is tried once."""
+    from edgeinfer.sinks.opening import broker_of
+
+    @functools.cache
+    def printer() -> Printer | None:
+        found = open_printer(_as_watched(spec))
+        return found and cleanup.enter_context(contextlib.closing(found))
+
+    def cameras() -> str | None:
+        is_folder_for_lab = spec.source and not _is_for_prints(spec) and os.path.isdir(spec.source)
+        if is_folder_for_lab:
+            return f"the folder {spec.source}"
+        return checks.cameras(spec, printer()) if spec.source or spec.camera or spec.has_printer else None
+
+    yield "model", lambda: checks.model(spec.model_name), ""
+    yield "printer", lambda: _if_given(printer(), checks.printer), "give --printer, --moonraker or --octoprint"
+    with contextlib.suppress(EdgeinferError, ImportError):  # the printer's own check has said why
+        if (address_of(spec) or [""])[0] == "moonraker":
+            yield from _include_steps(printer(), as_json)
+    yield "camera", cameras, "give a SOURCE or a printer"
+    if ("broker", spec.mqtt) not in done:
+        yield "broker", lambda: _if_given(broker_of(spec), checks.broker), "give --mqtt"
+    if ("notify", spec.notify) not in done:
+        yield "notify", lambda: checks.notifications(spec.notify), "give --notify, to send a test"
+    done |= {("broker", spec.mqtt), ("notify", spec.notify)}
+
+
+def _if_given(thing: Thing | None, check: Callable[[Thing], str]) -> str | None:
+    return None if thing is None else check(thing)
+
+
+def _include_steps(printer: Printer | None, as_json: bool) -> Iterator[Step]:
+    from edgeinfer.pausing.klipper import include_text
+    from edgeinfer.printers.moonraker import Moonraker
+
+    assert isinstance(printer, Moonraker)
+    if printer.include_is_active():
+        yield "include", lambda: "Klipper has edgeinfer.cfg, and it is active", ""
+        return
+    advice = "edgeinfer.cfg is not active in Klipper: `edgeinfer doctor --klipper-include` prints it"
+    yield "include", lambda: None, advice
+    if printer.spec.is_food and not as_json:
+        print(f"\n{include_text()}", flush=True)
+
+
+def _is_for_prints(spec: WatchSpec) -> bool:
+    with contextlib.suppress(EdgeinferError):
+        return edgeinfer.load(spec.model_name).is_for_prints
+    return True
+
+
+def _as_watched(spec: WatchSpec) -> WatchSpec:
+    """With the folder and the material that a watch would have."""
+    spec = replace(spec, data=spec.data or control.default_folder(spec.name or DEFAULT_NAME))
+    with contextlib.suppress(EdgeinferError, ImportError):  # the model's own check has said why
+        from edgeinfer.watch.prints import implied_by
+
+        return implied_by(edgeinfer.load(spec.model_name), spec)
+    return spec
+
+
+def _report(step: Step, as_json: bool, watch: str | None) -> bool:
+    """Whether it failed."""
+    name, check, how_to_enable = step
+    try:
+        finding = check()
+        status, detail = ("ok", finding) if finding else ("skipped", how_to_enable)
+    except EdgeinferError as error:
+        status, detail = "FAILED", str(error)
+    except ImportError:
+        status, detail = "skipped", "fix the back end first"
+    if as_json:
+        named = {"name": watch} if watch else {}
+        common.print_json({"check": name, "status": status.lower(), "detail": detail, **named})
+    else:
+        common.tell(f"{name:<9}{status:<8}{detail}")
+    return status == "FAILED"

@@ -15,6 +15,7 @@ from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError, require_range
 from edgeinfer.files import unused_path, write_atomically
 from edgeinfer.printers.base import IDLE, PRINTING, Printer
+from edgeinfer.printers.registry import open_printer
 from edgeinfer.sources.view import Orientation
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--frames", type=common.at_least(1), default=5000, metavar="N", help="stop after so many (%(default)s)"
     )
-    common.add_printer(parser)
+    common.add_settings(parser, "printer", "material", "lift", "park", "ca_file")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,11 +42,13 @@ def run(args: argparse.Namespace) -> int:
     from edgeinfer.sources.opening import is_recording, replay
 
     require_range("--interval", args.interval, 0.01, 3600)
-    printer, source, orientation = common.printer_from(args), args.source, Orientation()
+    printer, source, orientation = open_printer(common.spec_from(args)), args.source, Orientation()
     if source is None:
         if printer is None:
             raise EdgeinferError("give a SOURCE, or a printer with --moonraker or --octoprint")
-        webcam = printer.webcam()
+        if not (webcams := printer.cameras()):
+            raise EdgeinferError("the printer has no webcam: give the camera's URL as SOURCE")
+        webcam = webcams[0]
         source, orientation = webcam.url, webcam.orientation
     frames = (
         (frame for _, _, frame in replay(Path(source), None, args.interval))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 from edgeinfer.cli import common
@@ -21,7 +20,8 @@ _CLEAR = "\033[H\033[J"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    common.add_broker(parser).add_argument("--config", type=Path, metavar="FILE", help="use this farm's broker")
+    common.add_settings(parser, "mqtt", "mqtt_password", "mqtt_ca")
+    common.add_config(parser, "use this farm's broker")
     parser.add_argument("--once", action="store_true", help="print once; exit with 1 if a host is quiet or names clash")
     common.add_json(parser)
 
@@ -29,17 +29,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from edgeinfer.farm.config import read_farm
     from edgeinfer.sinks.mqtt.presence import ASKING, CLASH, QUIET, Presence
+    from edgeinfer.sinks.opening import broker_of
 
-    broker = common.broker_from(args) or (args.config and read_farm(args.config).entries[0].outlets.broker)
+    broker = broker_of(common.spec_from(args, "once")) or (args.config and broker_of(read_farm(args.config).specs[0]))
     if not broker:
         raise EdgeinferError("give a broker with --mqtt, or a --config that has one")
-    board, shown, was_troubled = Presence(broker), None, None
+    presence, shown, was_troubled = Presence(broker), None, None
     try:
         time.sleep(_SETTLING)
         while True:
-            rows = board.rows()
-            if board.trouble != was_troubled and (was_troubled := board.trouble):
-                common.tell(f"edgeinfer: {broker} {board.trouble}", error=True)
+            rows = presence.rows()
+            if presence.trouble != was_troubled and (was_troubled := presence.trouble):
+                common.tell(f"edgeinfer: {broker} {presence.trouble}", error=True)
             if rows != shown and not (args.once and any(row["presence"] == ASKING for row in rows)):
                 if args.json:
                     for row in (row for row in rows if row not in (shown or ())):
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
                 shown = rows
             time.sleep(_REFRESH)
     finally:
-        board.close()
+        presence.close()
 
 
 def _print_table(rows: list[dict[str, Any]], before: str) -> None:

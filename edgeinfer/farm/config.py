@@ -1,60 +1,53 @@
-"""A farm's TOML file. Every mistake is named with its key; see docs/farm.md."""
+"""A farm's TOML file, read into one spec a watch. Every mistake is named with its key; see docs/farm.md."""
 
 from __future__ import annotations
 
 import difflib
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError, one_line, require_range
-from edgeinfer.lab.recorder import LabSettings
-from edgeinfer.pausing.moves import DEFAULT_MODELS, PauseProfile
-from edgeinfer.printers.moonraker import Moonraker
-from edgeinfer.printers.octoprint import OctoPrint
+from edgeinfer.printers.registry import address_of, open_printer
 from edgeinfer.runtime.modelfile import shipped_models
-from edgeinfer.sinks import notifications as notify
-from edgeinfer.sinks.mqtt.broker import PASSWORD_VARIABLE, Broker, check_name
-from edgeinfer.sinks.opening import Outlets
-from edgeinfer.sources.opening import is_recording, open_camera
-from edgeinfer.sources.view import Box
+from edgeinfer.sinks.mqtt.broker import check_name
+from edgeinfer.sinks.notifications import services
+from edgeinfer.sinks.opening import broker_of
+from edgeinfer.sources.opening import is_recording
 from edgeinfer.watch import control
-from edgeinfer.watch.spec import WatchSpec
+from edgeinfer.watch.cameras import cameras_of
+from edgeinfer.watch.setting import FARM
+from edgeinfer.watch.spec import SETTINGS, WatchSpec
 
 VERSION = 1
 MAX_BYTES, MAX_WATCHES = 2**20, 200
-_KINDS = {str: "text in quotes", float: "a number", int: "a whole number", bool: "true or false", list: "a list"}
-_TOP = {"version": int, "host": str, "workers": int, "data": str, "mqtt": dict, "defaults": dict, "watch": dict}
-_MQTT = {"url": str, "password": str, "ca_file": str, "home_assistant": bool, "remote_commands": bool}
-_OWN = dict.fromkeys(("source", "moonraker", "octoprint", "csv", "pictures"), str)
-_SHARED: dict[str, type] = {
-    **dict.fromkeys(("model", "action", "material", "api_key"), str),
-    **dict.fromkeys(("interval", "sensitivity", "grace", "hold", "remind_every", "frame_seconds"), float),
-    **{"lift": float, "park": bool, "ignore": list, "notify": list, "bit_depth": int, "microns_per_pixel": float},
-}
-
-
-@dataclass(frozen=True)
-class Entry:
-    name: str
-    source: str | None
-    model: str
-    settings: WatchSpec
-    lab: LabSettings
-    printer: Moonraker | OctoPrint | None
-    folder: Path
-    outlets: Outlets
+_OFFERED = {one.farm_key or f"watch.{name}": name for name, one in SETTINGS.items() if FARM in one.offered}
+_OWN, _MQTT = (
+    {key.partition(".")[2]: name for key, name in _OFFERED.items() if key.startswith(table)}
+    for table in ("watch.", "mqtt.")
+)
+_SHARED = {key: name for key, name in _OWN.items() if not SETTINGS[name].own}
+_AT_THE_TOP = {key: name for key, name in _OFFERED.items() if "." not in key}
+_STRUCTURE = {"version": int, "workers": int, "data": str, "mqtt": dict, "defaults": dict, "watch": dict}
+_STRUCTURE_IN_WORDS = {str: "text in quotes", int: "a whole number"}
 
 
 @dataclass(frozen=True)
 class Farm:
     path: Path
     workers: int
-    entries: list[Entry]
+    specs: list[WatchSpec]
+
+    def named(self, name: str | None) -> list[WatchSpec]:
+        """All of them, if no name is given."""
+        if found := [spec for spec in self.specs if name in (None, spec.name)]:
+            return found
+        names = ", ".join(str(spec.name) for spec in self.specs)
+        raise EdgeinferError(f"{self.path} has no watch {name!r}: choose from {names}")
 
 
 @contextmanager
@@ -86,124 +79,108 @@ def parse_farm(data: bytes, path: Path) -> Farm:
         raise EdgeinferError(f"it is not valid TOML: {one_line(error)}") from error
     if isinstance(top.get("version"), int) and top["version"] > VERSION:
         raise EdgeinferError("version: it is for a newer edgeinfer")
-    top = _checked(top, _TOP)
+    top, base = _with_known_keys(top, _STRUCTURE | _AT_THE_TOP), path.absolute().parent
+    for key in top.keys() & _STRUCTURE:
+        if type(top[key]) is not _STRUCTURE[key]:
+            table = f"a table, such as [{key}{'.NAME' * (key == 'watch')}]"
+            raise EdgeinferError(f"{key}: give {_STRUCTURE_IN_WORDS.get(_STRUCTURE[key], table)}")
     if not 0 < len(top.get("watch", ())) <= MAX_WATCHES:
         raise EdgeinferError(f"watch: give from 1 to the limit of {MAX_WATCHES} tables such as [watch.ender]")
     workers = top.get("workers", max(1, (os.cpu_count() or 1) - 1))
     require_range("workers", workers, 1, 256)
-    base = path.absolute().parent
-    outlets = _outlets(_checked(top.get("mqtt", {}), _MQTT, "mqtt"), top.get("host", ""), base)
-    defaults = _checked(top.get("defaults", {}), _SHARED, "defaults")
-    entries = []
+    shared = _filled(WatchSpec(), {key: top[key] for key in top.keys() & _AT_THE_TOP}, _AT_THE_TOP, base)
+    shared = _filled(
+        _with_broker(shared, top.get("mqtt", {}), base), top.get("defaults", {}), _SHARED, base, "defaults"
+    )
+    specs = []
     for name, table in top["watch"].items():
         with blaming("watch", name):
             folder = control.default_folder(check_name(name))
-        folder = _path(top["data"], base) / folder.name if "data" in top else folder
-        own = _checked(table, _OWN | _SHARED, "watch", name)
-        entries.append(_Table(name, own, defaults, base).entry(folder, outlets))
-    _refuse_sharing(top["watch"], entries)
-    return Farm(path, workers, entries)
+        folder = base / os.path.expanduser(top["data"]) / folder.name if "data" in top else folder
+        specs.append(_completed(_filled(replace(shared, name=name, data=folder), table, _OWN, base, "watch", name)))
+    _refuse_sharing(specs)
+    return Farm(path, workers, specs)
 
 
-def _checked(table: object, kinds: dict[str, Any], *where: str) -> dict[str, Any]:
+def _with_known_keys(table: object, keys: Collection[str], *where: str) -> dict[str, Any]:
     """Keys may be spelled as the flags are, with hyphens. No message repeats a value, which may be a secret."""
     if not isinstance(table, dict):
         raise EdgeinferError(f"{'.'.join(where)}: give a table, such as [watch.ender]")
-    checked = {}
+    known = {}
     for given, value in table.items():
         with blaming(*where, given):
-            if (key := given.replace("-", "_")) not in kinds:
-                close = difflib.get_close_matches(key[:100].lower(), kinds, 1)
+            if (key := given.replace("-", "_")) not in keys:
+                close = difflib.get_close_matches(key[:100].lower(), keys, 1)
                 raise EdgeinferError(
-                    f"no such key here; {f'did you mean {close[0]}?' if close else 'use ' + ', '.join(kinds)}"
+                    f"no such key here; {f'did you mean {close[0]}?' if close else 'use ' + ', '.join(keys)}"
                 )
-            value = [value] if key == "notify" and isinstance(value, str) else value
-            if type(value) is not kinds[key] and (type(value), kinds[key]) != (int, float):
-                raise EdgeinferError(
-                    f"give {_KINDS.get(kinds[key], f'a table, such as [{key}' + '.NAME' * (key == 'watch') + ']')}"
-                )
-            if key in checked or (isinstance(value, str) and not (value.strip() and value.isprintable())):
-                raise EdgeinferError(
-                    "it is given twice" if key in checked else "it is empty, or holds a control character"
-                )
-            checked[key] = value
-    return checked
+            if key in known:
+                raise EdgeinferError("it is given twice")
+            if isinstance(value, str) and not (value.strip() and value.isprintable()):
+                raise EdgeinferError("it is empty, or holds a control character")
+            known[key] = value
+    return known
 
 
-def _path(text: str, base: Path) -> Path:
-    return base / os.path.expanduser(text)
+def _filled(spec: WatchSpec, table: object, names: dict[str, str], base: Path, *where: str) -> WatchSpec:
+    """One key at a time, so that the spec's own checks tell which is wrong. Paths start at the file's folder."""
+    for key, value in _with_known_keys(table, names, *where).items():
+        with blaming(*where, key):
+            name = names[key]
+            value = SETTINGS[name].checked(name, value)
+            if isinstance(value, Path):
+                value = base / value
+            elif (name == "model" and value not in shipped_models()) or (
+                name == "source" and "://" not in value and is_recording(str(base / os.path.expanduser(value)))
+            ):
+                value = str(base / os.path.expanduser(value))
+            elif name == "notify":
+                services(value)
+            elif name == "api_key":  # a watch's own key comes before a file that the defaults name
+                spec = replace(spec, api_key_file=None)
+            spec = replace(spec, **{name: value})
+    return spec
 
 
-def _outlets(table: dict[str, Any], host: str, base: Path) -> Outlets:
-    if not table:
-        return Outlets()
+def _with_broker(spec: WatchSpec, table: dict[str, Any], base: Path) -> WatchSpec:
+    spec = _filled(spec, table, _MQTT, base, "mqtt")
     with blaming("mqtt", "url"):
-        if "url" not in table:
+        if table and not spec.mqtt:
             raise EdgeinferError("it is missing")
-        ca_file = str(_path(table["ca_file"], base)) if "ca_file" in table else ""
-        broker = Broker.parse(
-            table["url"], password=table.get("password") or os.environ.get(PASSWORD_VARIABLE, ""), ca_file=ca_file
-        )
+        broker = broker_of(spec)
     with blaming("mqtt", "ca_file"):
-        broker.client()
-    return Outlets(broker, table.get("home_assistant", False), table.get("remote_commands", False), host[:64])
+        if broker is not None:
+            broker.tls_context()
+    return spec
 
 
-class _Table:
-    def __init__(self, name: str, own: dict[str, Any], defaults: dict[str, Any], base: Path) -> None:
-        self._name, self._own, self._values, self._base = name, own, defaults | own, base
-
-    def _blaming(self, key: str) -> Any:
-        return blaming("watch", self._name, key) if key in self._own else blaming("defaults", key)
-
-    def _filled(self, settings: Any) -> Any:
-        """One key at a time, so that the settings' own checks tell which is wrong."""
-        for key in (field.name for field in fields(settings) if field.name in self._values and field.name != "source"):
-            with self._blaming(key):
-                value = self._values[key]
-                if key == "ignore":
-                    one_box = value and not isinstance(value[0], list | str)
-                    value = tuple(map(Box.parse, [value] if one_box else value))
-                settings = replace(settings, **{key: _path(value, self._base) if key in ("csv", "pictures") else value})
-        return settings
-
-    def entry(self, folder: Path, outlets: Outlets) -> Entry:
-        profile = self._filled(PauseProfile())
-        printer, source = self._printer(profile), self._source()
-        if source is None and printer is None:
-            raise EdgeinferError(f"watch.{self._name}: give a source, or a printer as moonraker or octoprint")
-        model = self._values.get("model", DEFAULT_MODELS[profile.material])
-        model = model if model in shipped_models() else str(_path(model, self._base))
-        with self._blaming("notify"):
-            urls = tuple(map(str, self._values.get("notify", ())))
-            notify.services(urls)
-        settings, lab = self._filled(WatchSpec()), self._filled(LabSettings())
-        return Entry(self._name, source, model, settings, lab, printer, folder, replace(outlets, notify=urls))
-
-    def _printer(self, profile: PauseProfile) -> Moonraker | OctoPrint | None:
-        if "moonraker" in self._own and "octoprint" in self._own:
-            raise EdgeinferError(f"watch.{self._name}.octoprint: give this or moonraker, not both")
-        for key, kind in (("moonraker", Moonraker), ("octoprint", OctoPrint)):
-            if key in self._own:
-                with self._blaming(key):
-                    return kind(self._own[key], self._values.get("api_key"), profile)
-        return None
-
-    def _source(self) -> str | None:
-        if (source := self._own.get("source")) is None:
-            return None
-        if "://" not in source and is_recording(beside := str(_path(source, self._base))):
-            return beside
-        with self._blaming("source"):
-            open_camera(source)  # checks the address, and connects to nothing yet
-        return str(source)
+def _completed(spec: WatchSpec) -> WatchSpec:
+    """With the environment's secrets. Addresses are checked, and nothing is contacted."""
+    where, given = ("watch", spec.name), spec
+    if not (spec.source or spec.camera or spec.has_printer):
+        raise EdgeinferError(f"watch.{spec.name}: give a source, or a printer as printer, moonraker or octoprint")
+    spec = spec.with_environment()
+    if spec.notify != given.notify:
+        with blaming(SETTINGS["notify"].variable):
+            services(spec.notify)
+    with blaming(*where, _printer_key(spec)):
+        printer = open_printer(spec)
+    if not is_recording(spec.source or ""):
+        with blaming(*where, "source" if spec.source else "camera"):
+            cameras_of(spec, printer)
+    return spec
 
 
-def _refuse_sharing(tables: dict[str, Any], entries: list[Entry]) -> None:
+def _printer_key(spec: WatchSpec) -> str:
+    return next((key for key in ("moonraker", "octoprint") if getattr(spec, key)), "printer")
+
+
+def _refuse_sharing(specs: list[WatchSpec]) -> None:
     """A table that was copied and not changed would pause the wrong printer."""
-    seen: dict[tuple[str, str], str] = {}
-    for entry in entries:
-        table = tables[entry.name]
-        for key in table.keys() & {"moonraker", "octoprint", "csv"}:
-            if (first := seen.setdefault((key, table[key].strip().rstrip("/")), entry.name)) != entry.name:
-                raise EdgeinferError(f"watch.{entry.name}.{key}: watch.{first} has the same")
+    seen: dict[object, str | None] = {}
+    for spec in specs:
+        kind, address = address_of(spec) or (None, "")
+        printer = kind and (kind, address.lower().removeprefix("http://").rstrip("/"))
+        for key, value in ((_printer_key(spec), printer), ("csv", spec.csv)):
+            if value and (first := seen.setdefault(value, spec.name)) != spec.name:
+                raise EdgeinferError(f"watch.{spec.name}.{key}: watch.{first} has the same")

@@ -1,71 +1,139 @@
-"""Starts every watch of a farm, and keeps the schedule until they end."""
+"""A farm's running watches: started together, kept to one schedule, and brought in line with a changed file."""
 
 from __future__ import annotations
 
+import contextlib
+import logging
+import os
+import resource
 import threading
 import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
-import edgeinfer
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Event, Events, Listener
-from edgeinfer.farm.config import Entry, Farm, blaming
+from edgeinfer.farm.config import Farm, blaming, read_farm
 from edgeinfer.farm.schedule import Schedule
-from edgeinfer.farm.stations import Station
-from edgeinfer.lab.analyser import Analyser
 from edgeinfer.runtime.model import Model
+from edgeinfer.watch.handle import Handle
+from edgeinfer.watch.spec import WatchSpec
+from edgeinfer.watch.starting import check_fit, load_model, start
 
-_REVIEW_SECONDS, _CLOSING_SECONDS = 0.5, 15.0
-
-
-def run_farm(farm: Farm, listener: Listener, stop: threading.Event) -> dict[str, int]:
-    """Returns how many messages have not reached the broker, by watch."""
-    models: dict[str, Model] = {}
-    for entry in farm.entries:
-        with blaming(farm.path), blaming("watch", entry.name, "model"):
-            if entry.model not in models:
-                models[entry.model] = _warmed(edgeinfer.load(entry.model))
-            _check_fit(entry, models[entry.model])
-    schedule, stations, threads = Schedule(farm.workers), [], []
-    events = Events(listener)
-    try:
-        for at, entry in enumerate(farm.entries):
-            with blaming(farm.path), blaming("watch", entry.name):
-                stations.append(Station(entry, models[entry.model], _named(entry.name, listener), schedule.pace()))
-            model = models[entry.model]
-            if entry.printer and entry.settings.action != "warn" and not model.may_pause:
-                stations[-1].events.problem("model", f"{model.name} only warns until it is taught and validated")
-            delay = min(entry.settings.interval, 5) * at / len(farm.entries)  # so that frames do not all come at once
-            threads.append(threading.Thread(target=stations[-1].run, args=(stop, delay), name=entry.name, daemon=True))
-            threads[-1].start()
-        while any(thread.is_alive() for thread in threads) and not stop.wait(_REVIEW_SECONDS):
-            events.problem("load", schedule.review(time.monotonic()))
-    finally:
-        stop.set()
-        deadline = time.monotonic() + _CLOSING_SECONDS
-        for thread in threads:
-            thread.join(max(0, deadline - time.monotonic()))
-    return {station.entry.name: station.undelivered for station in stations if station.undelivered}
+_REVIEW_SECONDS = 0.25
+_FILES_A_WATCH, _SPARE_FILES = 4, 100  # its control socket, printer, camera and broker
+_log = logging.getLogger(__name__)
 
 
-def _warmed(model: Model) -> Model:
-    if model.is_for_prints:  # compile now, or the first frames would look like an overload
-        model.predict(np.zeros((180, 320, 3), np.uint8))
-    return model
+class RunningFarm:
+    def __init__(self, farm: Farm, listener: Listener, between_frames: Callable[[], object] = lambda: None) -> None:
+        self.farm, self.events = farm, Events(listener)
+        self.watches: dict[str, Handle] = {}
+        self._listener, self._between_frames = listener, between_frames
+        self._schedule = Schedule(farm.workers)
+        self._models: dict[tuple[str, int | None], Model] = {}
+        self._model_of: dict[str, Model] = {}
+        self._changing = threading.Lock()
+        try:
+            self.apply(farm)
+        except BaseException:
+            self.close()
+            raise
+
+    def apply(self, farm: Farm) -> None:
+        """A mistake that the file shows changes nothing. A watch is started again only if it has to be."""
+        with self._changing:
+            models = self._load_models(farm)
+            wanted = {str(spec.name): spec for spec in farm.specs}
+            self._allow_files(len(wanted))
+            self._close(
+                name
+                for name, watch in self.watches.items()
+                if name not in wanted or models[name] is not self._model_of[name] or not watch.can_take(wanted[name])
+            )
+            self.farm, self._model_of = farm, models
+            self._schedule.resize(farm.workers)
+            mistakes = []
+            for at, (name, spec) in enumerate(wanted.items()):
+                try:
+                    with blaming(farm.path), blaming("watch", name):
+                        self._bring_in_line(name, spec, min(spec.interval, 5) * at / len(wanted))
+                except EdgeinferError as error:
+                    mistakes.append(error)
+            if mistakes:
+                raise mistakes[0]
+
+    def _bring_in_line(self, name: str, spec: WatchSpec, delay: float) -> None:
+        """`delay` keeps the watches' frames from all coming at once."""
+
+        def with_name(event: Event, picture: bytes | None) -> None:
+            self._listener(event | {"name": name}, picture)
+
+        if name in self.watches:
+            self.watches[name].configure(spec)
+            return
+        _log.info("starting %s", name)
+        model, pace = self._model_of[name], self._schedule.pace
+        watch = start(spec, with_name, model=model, pace=pace, delay=delay, between_frames=self._between_frames)
+        self.watches = self.watches | {name: watch}
+
+    def _load_models(self, farm: Farm) -> dict[str, Model]:
+        """Each once, and again when its file has changed."""
+        loaded, by_watch = {}, {}
+        for spec in farm.specs:
+            with blaming(farm.path), blaming("watch", spec.name, "model"):
+                key = spec.model_name, _stamp(spec.model_name)
+                if key not in loaded:
+                    loaded[key] = self._models.get(key) or load_model(spec)
+                check_fit(spec, loaded[key])
+                by_watch[str(spec.name)] = loaded[key]
+        self._models = loaded
+        return by_watch
+
+    def _allow_files(self, watches: int) -> None:
+        needed, (allowed, most) = _FILES_A_WATCH * watches + _SPARE_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)
+        if allowed != resource.RLIM_INFINITY and allowed < 4 * needed:
+            with contextlib.suppress(OSError, ValueError):
+                wanted = 4 * needed if most == resource.RLIM_INFINITY else min(4 * needed, most)
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+                allowed = wanted
+        short = allowed != resource.RLIM_INFINITY and allowed < needed
+        advice = f"{watches} watches need about {needed} open files, and {allowed} are allowed: raise `ulimit -n`"
+        self.events.problem("open files", advice if short else None)
+
+    def run(self, stop: threading.Event, reload: threading.Event) -> None:
+        """Until `stop`, or until all that it watches were recordings and have ended."""
+        while not stop.is_set() and any(watch.is_running for watch in self.watches.values()):
+            self.events.problem("load", self._schedule.review(time.monotonic()))
+            time.sleep(_REVIEW_SECONDS)
+            if reload.is_set():
+                reload.clear()
+                self._reload()
+
+    def _reload(self) -> None:
+        try:
+            self.apply(read_farm(self.farm.path))
+        except EdgeinferError as error:
+            self.events.problem("reload", f"{error}; the watches that run go on")
+        else:
+            self.events.problem("reload", None)
+            self.events.emit("reloaded", watches=list(self.watches))
+
+    def close(self) -> dict[str, int]:
+        """Returns how many messages have not reached the broker, by watch."""
+        with self._changing:
+            return self._close(self.watches)
+
+    def _close(self, names: Iterable[str]) -> dict[str, int]:
+        """All at once, since each may wait for its printer or its broker."""
+        ending = {name: self.watches[name] for name in names}
+        self.watches = {name: watch for name, watch in self.watches.items() if name not in ending}
+        with ThreadPoolExecutor(max(1, len(ending))) as pool:
+            counts = pool.map(lambda watch: watch.close(), ending.values())
+        return {name: count for name, count in zip(ending, counts, strict=True) if count}
 
 
-def _check_fit(entry: Entry, model: Model) -> None:
-    if model.is_for_prints and (entry.lab.csv or entry.lab.pictures):
-        raise EdgeinferError(f"{model.name} watches prints, and csv and pictures are for lab models")
-    if not model.is_for_prints and entry.printer is not None:
-        raise EdgeinferError(f"{model.name} is a lab model, and cannot watch a printer")
-    if not model.is_for_prints:
-        Analyser(model, entry.lab.bit_depth, entry.lab.microns_per_pixel)
-
-
-def _named(name: str, listener: Listener) -> Events:
-    def with_name(event: Event, picture: bytes | None) -> None:
-        listener(event | {"name": name}, picture)
-
-    return Events(with_name)
+def _stamp(model: str) -> int | None:
+    with contextlib.suppress(OSError):
+        return os.stat(model).st_mtime_ns
+    return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,12 +22,12 @@ class Schedule:
         self._workers = self._free = workers
         self._lock = threading.Lock()
         self._queue: deque[threading.Event] = deque()
-        self._paces: list[SharedPace] = []
+        self._paces: weakref.WeakSet[SharedPace] = weakref.WeakSet()
         self.stretch = 1.0
         self._slowdown: float | None = None
 
     def pace(self) -> SharedPace:
-        self._paces.append(pace := SharedPace(self))
+        self._paces.add(pace := SharedPace(self))
         return pace
 
     @contextmanager
@@ -34,7 +35,7 @@ class Schedule:
         """A lock or a semaphore would let a busy thread jump the queue."""
         called = threading.Event()
         with self._lock:
-            if self._free:
+            if self._free > 0:
                 self._free -= 1
                 called.set()
             else:
@@ -44,14 +45,22 @@ class Schedule:
             yield
         finally:
             with self._lock:
-                if self._queue:
-                    self._queue.popleft().set()
-                else:
-                    self._free += 1
+                self._free += 1
+                self._call_next()
+
+    def resize(self, workers: int) -> None:
+        with self._lock:
+            self._free, self._workers = self._free + workers - self._workers, workers
+            self._call_next()
+
+    def _call_next(self) -> None:
+        while self._free > 0 and self._queue:
+            self._free -= 1
+            self._queue.popleft().set()
 
     def review(self, now: float) -> str | None:
         """Sets the stretch from what the watches now cost, and says so if they are slowed."""
-        active = [pace for pace in self._paces if pace.is_active(now)]
+        active = [pace for pace in list(self._paces) if pace.is_active(now)]
         self.stretch = max(1.0, sum(pace.load for pace in active) / (_USABLE * self._workers))
         slowdown = max(self.stretch, statistics.median([pace.lateness for pace in active] or [0]))
         if slowdown < (_RECOVERED if self._slowdown else _OVERLOADED):

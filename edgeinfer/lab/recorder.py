@@ -5,42 +5,29 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edgeinfer.errors import EdgeinferError, require_range
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
 from edgeinfer.files import remove_drafts, write_atomically
 from edgeinfer.lab.analyser import Analyser
 from edgeinfer.lab.ledger import Ledger, Result
 from edgeinfer.lab.pictures import pictures_of
 from edgeinfer.lab.results_csv import ResultsCsv, columns_for
+from edgeinfer.watch.spec import WatchSpec
 
 MAX_PICTURES = 500  # results that keep theirs, unless the user has chosen the folder
 
 
-@dataclass(frozen=True)
-class LabSettings:
-    csv: Path | None = None
-    pictures: Path | None = None
-    bit_depth: int | None = None
-    microns_per_pixel: float | None = None
-    once: bool = False
-
-    def __post_init__(self) -> None:
-        if self.bit_depth is not None:
-            require_range("bit_depth", self.bit_depth, 8, 16)
-        if self.microns_per_pixel is not None:
-            require_range("microns_per_pixel", self.microns_per_pixel, 0.001, 10_000)
-
-
 class Recorder:
-    def __init__(self, analyser: Analyser, settings: LabSettings, events: Events, folder: Path, publish: bool) -> None:
-        self.analyser, self._events, self._publish = analyser, events, publish
+    def __init__(self, analyser: Analyser, settings: WatchSpec, events: Events) -> None:
+        assert settings.data is not None
+        folder = settings.data
+        self.analyser, self._events, self._publish = analyser, events, bool(settings.mqtt)
         self.ledger = Ledger(folder / "ledger.sqlite")
         self.pictures, self._pruned = (settings.pictures or folder / "pictures").absolute(), settings.pictures is None
         if self._pruned:

@@ -77,8 +77,8 @@ class Webcam:
 class Printer(ABC):
     """Making one contacts nothing. Each method raises EdgeinferError if it fails, and waits for a bounded time.
 
-    `status`, `cameras` and `concerns` may be called at any time, from any thread. The others are called by the pause
-    controller alone, one at a time. A return from those proves nothing: `status` does.
+    `status`, `cameras`, `concerns` and `begin` may be called at any time, from any thread. The others are called by
+    the pause controller alone, one at a time. A return from those proves nothing: `status` does.
     """
 
     is_proven = True
@@ -101,6 +101,9 @@ class Printer(ABC):
     def concerns(self) -> list[str]:
         """What the owner should know before a print: why a pause would not work, or which button would be unsafe."""
         return []
+
+    def begin(self) -> None:  # noqa: B027
+        """A print has been seen for the first time, perhaps part way. Called until it returns; it may be repeated."""
 
     def prepare(self, token: str, earlier: Notes | None) -> Notes:
         """Read, and change nothing. The notes are stored before the request is sent.

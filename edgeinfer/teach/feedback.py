@@ -5,62 +5,66 @@ The history is the only record. The taught model is derived from it, so undoing 
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.events import Events
 from edgeinfer.runtime.model import DEFECT, OK, Model
 from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.sinks.history import History
+from edgeinfer.sinks.queue import SinkQueue
 from edgeinfer.teach.teaching import ANCHORS, MAX_EXAMPLES, Example, examples_in, teach, untaught
-from edgeinfer.watch.loop import Watch
 
 FALSE_ALARM, REAL_FAILURE = "false_alarm", "real_failure"
 _ALERTS_LEARNED_FROM = 20
 
 
 class Feedback:
-    def __init__(self, watch: Watch, folder: Path | None) -> None:
-        self._watch, self._configured = watch, watch.judge.model
+    def __init__(
+        self, model: Model, history: History, folder: Path | None, events: Events, use: Callable[[Model, bool], None]
+    ) -> None:
+        """`use` takes each new model, and whether to be cautious with it."""
+        self._configured, self._history, self._events, self._use = model, history, events, use
         self._file = folder and folder / "taught.eim"
-        self._worker = ThreadPoolExecutor(1, "teaching")
+        self._worker = SinkQueue("teaching", most=1)
         self.summary: str | None = None
-        if ANCHORS in self._configured.file.members and watch.history.with_feedback(1):
-            self._refresh()
 
-    def give(self, alert: str | None, feedback: str | None) -> Future[None]:
-        """On the newest alert if none is named. Feedback of None undoes: the latest feedback, if none is named."""
-        watch = self._watch
-        if alert is None:
-            known = (
-                [record["id"] for record in watch.history.alerts(1)]
-                if feedback
-                else [row[0] for row in watch.history.with_feedback(1)]
-            )
-            if not known:
-                raise EdgeinferError("there is no alert yet" if feedback else "there is no feedback to undo")
-            alert = known[0]
-        watch.history.give_feedback(alert, feedback)
-        if feedback == FALSE_ALARM and watch.alerts.current and watch.alerts.current["id"] == alert:
-            watch.acknowledge()
-        return self._worker.submit(self._refresh)
+    def recall(self) -> None:
+        with contextlib.suppress(EdgeinferError):  # the history reports its own trouble
+            if ANCHORS in self._configured.file.members and self._history.with_feedback(1):
+                self._refresh()
+
+    def latest(self, *, undoing: bool) -> str:
+        """The newest alert, or the one whose feedback is the newest."""
+        history = self._history
+        known = [row[0] for row in history.with_feedback(1)] if undoing else [one["id"] for one in history.alerts(1)]
+        if not known:
+            raise EdgeinferError("there is no feedback to undo" if undoing else "there is no alert yet")
+        return str(known[0])
+
+    def give(self, alert: str, feedback: str | None) -> None:
+        """Feedback of None undoes."""
+        self._history.give_feedback(alert, feedback)
+        self._worker.put(self._refresh)
+
+    def close(self) -> None:
+        self._worker.clear()
 
     def _refresh(self) -> None:
-        watch = self._watch
-        with watch.events.reporting("teaching"):
+        with self._events.reporting("teaching"):
             examples = [
                 Example(jpeg, OK if feedback == FALSE_ALARM else DEFECT)
-                for alert, feedback in reversed(watch.history.with_feedback(_ALERTS_LEARNED_FROM))
-                for jpeg in watch.history.frames(alert)
+                for alert, feedback in reversed(self._history.with_feedback(_ALERTS_LEARNED_FROM))
+                for jpeg in self._history.frames(alert)
             ][: MAX_EXAMPLES - len(examples_in(self._configured.file))]
             model = Model(self._taught(examples)) if examples else self._configured
-            with watch.lock:
-                base_may_pause = untaught(model.file).manifest.get("may_pause") and self._configured.may_pause
-                watch.judge.model = model
-                watch.judge.cautious = bool(examples and base_may_pause and not model.may_pause)
+            base_may_pause = untaught(model.file).manifest.get("may_pause") and self._configured.may_pause
             self.summary = _in_words(len(examples), model) if examples else None
-            watch.events.emit("taught", reason=self.summary or "nothing is taught")
-        watch.announce()
+            self._use(model, bool(examples and base_may_pause and not model.may_pause))
+            self._events.emit("taught", reason=self.summary or "nothing is taught")
 
     def _taught(self, examples: list[Example]) -> ModelFile:
         fingerprint = hashlib.sha256()
@@ -78,7 +82,8 @@ class Feedback:
         file, _ = teach(self._configured, examples)
         file.manifest["provenance"] = file.manifest.get("provenance", {}) | {"feedback": fingerprint.hexdigest()}
         if self._file:
-            file.save(self._file)
+            with contextlib.suppress(EdgeinferError):  # it only saves time at the next start
+                file.save(self._file)
         return file
 
 

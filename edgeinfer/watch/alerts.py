@@ -1,154 +1,133 @@
-"""What follows a signal from the alarm: the record with its heat map, stopping the printer, and reminders."""
+"""From the alarms' levels to one alert an episode, and to a pause for as long as the failure lasts.
+
+It goes by what each alarm says now, and not by the moment when that changed. So a mute that is lifted, or a false
+alarm that is taken back, finds the failure still there.
+"""
 
 from __future__ import annotations
 
-import threading
-import time
+import functools
 import uuid
-from collections import deque
 from datetime import UTC, datetime
-
-import numpy as np
+from typing import Any
 
 from edgeinfer.detect import heatmap
 from edgeinfer.detect.alarm import DEFECT
-from edgeinfer.detect.judge import Judge
-from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
-from edgeinfer.pausing.controller import Patience, stop_printer
-from edgeinfer.printers.base import Printer
-from edgeinfer.runtime.score_map import pool
+from edgeinfer.pausing.controller import Controller
 from edgeinfer.sinks.history import History, Record
-from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.teach.teaching import as_example
-
-_FRAMES_KEPT = 3  # of the evidence, to learn from if the owner gives feedback
-_MOST_UNSAVED = 20
-_OWED = "owed"
-_DISK_PATIENCE = 0.25  # seconds that a pause waits for its alert to be on disk
+from edgeinfer.watch.loop import FrameLoop
 
 
 class Alerts:
-    def __init__(self, name: str, judge: Judge, events: Events, history: History, printer: Printer | None) -> None:
-        self._name, self._judge, self._events, self._history, self._printer = name, judge, events, history, printer
-        self.patience = Patience()
+    """Its methods are called with the watch's lock held."""
+
+    def __init__(self, name: str, events: Events, history: History, loops: list[FrameLoop]) -> None:
+        self._name, self._events, self._history, self._loops = name, events, history, loops
+        self.controller: Controller | None = None
         self.current: Record | None = None
-        self._evidence: deque[Frame] = deque(maxlen=_FRAMES_KEPT)
-        self._stopping: threading.Thread | None = None
-        self._paused_at: float | None = None
-        self._reminders = 0
-        self._unsaved: dict[str, tuple[Record, bytes, list[bytes]]] = {}
+        self.muted = False
+        self.last: Record | None = None  # it may have been dismissed by the time that its pause lands
+        self._dismissed: dict[str, Any] | None = None
 
-    def note(self, frame: Frame) -> None:
-        if pool(self._judge.alarm.evidence) >= 0:
-            self._evidence.append(frame)
-        if self._judge.alarm.level is None:
-            self.current = None
+    def begin(self) -> None:
+        self.current, self.muted, self._dismissed = None, False, None
 
-    def raise_alert(self, level: str, index: int, score: float, frame: Frame, action: str) -> None:
-        judge = self._judge
-        held = judge.settings.hold / (1 if level == DEFECT else 2)
-        record = self.current = {
+    def review(self, loop: FrameLoop, action: str, caution: str | None) -> None:
+        """After each of a loop's frames."""
+        alarm = loop.judge.alarm
+        if not any(one.judge.alarm.level for one in self._loops):
+            self._close()
+        if self.muted or alarm.level is None or loop.score is None or not loop.evidence or not alarm.is_suspicious:
+            return
+        is_failing = alarm.level == DEFECT and getattr(alarm, "progress", 1) >= 1
+        if is_failing and (self.current is None or self.current["level"] != DEFECT):
+            self._raise(loop, DEFECT, action, caution)
+        elif self.current is None:
+            self._raise(loop, "warning", "warn", None)
+        if is_failing and action != "warn" and self.current and self.controller and loop.status:
+            late = self.current["action"] == "warn"
+            if late:
+                self.current["action"] = action
+                self._history.amend(self.current)
+            self.controller.want(self.current["id"], action, loop.status, late=late)
+
+    def _raise(self, loop: FrameLoop, level: str, action: str, caution: str | None) -> None:
+        evidence, held = loop.judge.alarm.evidence, loop.judge.settings.hold / (1 if level == DEFECT else 2)
+        record = self.current = self.last = {
             "id": self.current["id"] if self.current else uuid.uuid4().hex,
             "name": self._name,
             "level": level,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "frame": index,
-            "score": score,
-            "reason": f"something like a failed print {heatmap.whereabouts(judge.alarm.evidence)} for {held:g} s",
-            "action": action if level == DEFECT else "warn",
+            "frame": loop.frames - 1,
+            "score": loop.score,
+            "reason": f"something like a failed print {heatmap.whereabouts(evidence)} for {held:g} s",
+            "action": action,
+            **loop.named,
+            **({"caution": caution} if caution else {}),
         }
-        stored, announced = threading.Event(), threading.Event()
-        if record["action"] != "warn":  # before anything that could be slow
-            self.stop_printer(record, stored, announced)
-        try:
-            self._owe({"event": level, **record})
-            stored.set()
-            marked = encode_jpeg(heatmap.with_places(self._shown(frame), judge.alarm.evidence))
-            self._unsaved[record["id"]] = (
-                record,
-                marked,
-                [as_example(self._shown(kept), level).jpeg for kept in self._evidence],
-            )
-            self.save()
-            self._events.emit(level, marked, **record)
-            self._owe(None)
-        finally:
-            announced.set()
+        shown = [loop.shown(frame) for frame in loop.evidence]
+        marked = encode_jpeg(heatmap.with_places(shown[-1], evidence))
+        self._history.add(record, marked, [as_example(rgb, level).jpeg for rgb in shown])
+        self._events.emit(level, marked, **record)
 
-    def save(self) -> None:
-        """What a full disk refuses waits in memory until there is room."""
-        for identity in list(self._unsaved)[:-_MOST_UNSAVED]:
-            del self._unsaved[identity]
-        for identity in list(self._unsaved):
-            with self._events.reporting("history"):
-                self._history.add(*self._unsaved[identity])
-                del self._unsaved[identity]
+    def conclude(self, alert: str, outcome: str) -> None:
+        if self.last and self.last["id"] == alert:
+            self.last["outcome"] = outcome
+            self._history.amend(self.last)
 
-    def _owe(self, event: Record | None) -> None:
-        """Written ahead, so that a kill cannot leave a printer paused with nobody told."""
-        with self._events.reporting("history"):
-            self._history.remember(_OWED, event)
+    def withdraw_pause(self) -> None:
+        if self.current and self.controller:
+            self.controller.withdraw(self.current["id"])
 
-    def settle(self) -> None:
-        """Announce what the last process was killed in the middle of announcing, under the same id."""
-        with self._events.reporting("history"):
-            if owed := self._history.recall(_OWED):
-                event = owed.pop("event")
-                if "level" in owed:
-                    self._history.add(owed, None, [])
-                self._events.emit(event, **owed)
-                self._history.remember(_OWED, None)
+    def _close(self) -> None:
+        self.withdraw_pause()
+        self.current = None
 
-    def stop_printer(self, record: Record, *stages: threading.Event) -> None:
-        if self._printer is None:
-            raise EdgeinferError("this watch has no printer")
-        if self._stopping is None or not self._stopping.is_alive():
-            self._stopping = threading.Thread(target=self._stop, args=(self._printer, record, *stages), daemon=True)
-            self._stopping.start()
+    def acknowledge(self) -> None:
+        """The owner has looked, and the print goes on: the same evidence raises no second alarm."""
+        for loop in self._loops:
+            loop.adjust(loop.judge.alarm.acknowledge)
+            loop.evidence.clear()
+        self._close()
 
-    def _stop(
-        self,
-        printer: Printer,
-        record: Record,
-        stored: threading.Event | None = None,
-        announced: threading.Event | None = None,
-    ) -> None:
-        if stored is not None:
-            stored.wait(_DISK_PATIENCE)
-        failure = stop_printer(printer, record["action"], self.patience)
-        if announced is not None:
-            announced.wait()
-        record["outcome"] = "pause_failed" if failure else {"pause": "paused", "cancel": "cancelled"}[record["action"]]
-        if record["outcome"] == "paused":
-            self._paused_at, self._reminders = time.monotonic(), 0
-        outcome = {"id": record["id"], "name": self._name} | ({"reason": failure} if failure else {})
-        self._owe({"event": record["outcome"], **outcome})
-        with self._events.reporting("history"):
-            self._history.amend(record)
-        self._events.emit(record["outcome"], None, **outcome)
-        self._owe(None)
+    def dismiss(self, alert: str) -> None:
+        """A false alarm. Unlike a resume, it can be taken back."""
+        if self.current and self.current["id"] == alert:
+            self._dismissed = {"alert": self.current, "alarms": [loop.judge.alarm.memory() for loop in self._loops]}
+            self.acknowledge()
 
-    def wait(self) -> None:
-        if self._stopping is not None:
-            self._stopping.join()
+    def reinstate(self, alert: str) -> None:
+        if self._dismissed and self._dismissed["alert"]["id"] == alert:
+            dismissed, self._dismissed = self._dismissed, None
+            self._recall_alarms(dismissed["alarms"])
+            # If the owner has resumed since, a new pause needs a new alert.
+            resumed = self.controller and self.controller.pause.alert == alert and self.controller.pause.seen_to
+            self.current = self.current or (None if resumed else dismissed["alert"])
+            self.last = self.current or self.last
 
-    @property
-    def paused_the_printer(self) -> bool:
-        return self.current is not None and self.current.get("outcome") == "paused"
+    def _recall_alarms(self, memories: list[dict[str, Any]]) -> None:
+        for loop, memory in zip(self._loops, memories, strict=False):
+            loop.adjust(functools.partial(_recall, loop, memory))
 
-    def resumed(self) -> None:
-        self._paused_at = None
-        self._evidence.clear()
+    def memory(self) -> dict[str, Any]:
+        """What a restarted watch needs, so as to raise the alarms that this one would and no others."""
+        first, *others = (loop.judge.alarm.memory() for loop in self._loops)
+        return {
+            "alarm": first,
+            "other_alarms": others,
+            "muted": self.muted,
+            "alert": self.current and self.current["id"],
+            "dismissed": self._dismissed,
+        }
 
-    def still_paused(self) -> None:
-        if self._paused_at is None and self.paused_the_printer:
-            self._paused_at = time.monotonic()  # our pause, from before a restart
-        waited = 0 if self._paused_at is None else time.monotonic() - self._paused_at
-        if waited // self._judge.settings.remind_every > self._reminders:
-            self._reminders = int(waited // self._judge.settings.remind_every)
-            self._events.emit("reminder", id=uuid.uuid4().hex, name=self._name, minutes=round(waited / 60))
+    def recall(self, memory: dict[str, Any], alert: Record | None) -> None:
+        self._recall_alarms([memory["alarm"], *memory.get("other_alarms", ())])
+        self.muted, self._dismissed = memory["muted"], memory.get("dismissed")
+        self.current = alert
 
-    def _shown(self, frame: Frame) -> np.ndarray:
-        return np.ascontiguousarray(self._judge.orientation.apply(frame.rgb(heatmap.showing_size)))
+
+def _recall(loop: FrameLoop, memory: dict[str, Any]) -> None:
+    loop.judge.alarm.recall(memory)

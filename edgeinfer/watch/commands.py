@@ -1,43 +1,68 @@
-"""What the owner can tell a running watch, from the page, the command line or MQTT alike."""
+"""What the owner can tell a running watch of a print, from a page, the command line or MQTT alike."""
 
 from __future__ import annotations
 
 import uuid
-from typing import Any
+from typing import TYPE_CHECKING
 
 from edgeinfer.errors import EdgeinferError, require_choice
-from edgeinfer.printers.base import PAUSED, PRINTING, Printer
-from edgeinfer.teach.feedback import FALSE_ALARM, REAL_FAILURE, Feedback
+from edgeinfer.pausing.controller import Controller
+from edgeinfer.printers.base import PAUSED, PRINTING, PrinterStatus
+from edgeinfer.teach.feedback import FALSE_ALARM, REAL_FAILURE
 from edgeinfer.watch.control import COMMANDS
-from edgeinfer.watch.loop import Watch
+from edgeinfer.watch.readiness import UNREADABLE
+
+if TYPE_CHECKING:
+    from edgeinfer.watch.prints import PrintWatch
 
 
-class Commands:
-    def __init__(self, watch: Watch, feedback: Feedback) -> None:
-        self._watch, self._feedback = watch, feedback
+def run(watch: PrintWatch, command: str, alert: str | None) -> None:
+    """Only `resume` waits for the printer. Events tell how a pause or a cancel went."""
+    require_choice("the command", command, COMMANDS)
+    if command in ("mute", "unmute"):
+        watch.mute(command == "mute")
+    elif command in ("pause", "test_pause", "cancel"):
+        _stop(watch, command)
+    elif command == "resume":
+        _printer_that_is(PAUSED, watch)[0].resume()
+    elif command == "confirm":
+        watch.readiness.confirm()
+    elif command in (FALSE_ALARM, REAL_FAILURE, "undo"):
+        _give_feedback(watch, alert, None if command == "undo" else command)
 
-    def run(self, command: str, alert: str | None = None) -> dict[str, Any]:
-        require_choice("the command", command, COMMANDS)
-        watch = self._watch
-        if command in ("mute", "unmute"):
-            with watch.lock:
-                if watch.muted and command == "unmute" and watch.alerts.current is None:
-                    watch.judge.alarm.level = None  # an episode that passed unreported may speak now
-                watch.muted = command == "mute"
-        elif command == "pause":
-            self._printer(PRINTING)
-            watch.alerts.stop_printer({"id": uuid.uuid4().hex, "action": "pause"})
-        elif command == "resume":
-            self._printer(PAUSED).resume()
-        elif command in (FALSE_ALARM, REAL_FAILURE, "undo"):
-            self._feedback.give(alert, None if command == "undo" else command)
-        watch.announce()
-        return watch.state()
 
-    def _printer(self, needed: str) -> Printer:
-        printer = self._watch.printer
-        if printer is None:
-            raise EdgeinferError("this watch has no printer")
-        if (state := printer.status().state) != needed:
-            raise EdgeinferError(f"the printer is {state}, not {needed}")
-        return printer
+def _stop(watch: PrintWatch, command: str) -> None:
+    # A cancel cannot be taken back, so it is only the second step after a pause.
+    controller, status = _printer_that_is(PAUSED if command == "cancel" else PRINTING, watch)
+    if watch.readiness.forbids_food:
+        raise EdgeinferError(UNREADABLE)
+    if controller.machine.is_stopping and command != "pause" and controller.machine.yielded_since is None:
+        raise EdgeinferError("the printer is already being stopped")
+    with watch.lock:
+        if command == "cancel":
+            controller.withdraw(controller.pause.alert)
+            controller.want(controller.pause.alert if controller.holds else uuid.uuid4().hex, "cancel", status)
+        else:
+            identity = watch.readiness.start_test() if command == "test_pause" else uuid.uuid4().hex
+            controller.want(identity, "pause", status)
+
+
+def _printer_that_is(needed: str, watch: PrintWatch) -> tuple[Controller, PrinterStatus]:
+    if watch.controller is None:
+        raise EdgeinferError("this watch has no printer")
+    status = watch.controller.read_now()
+    if status.state != needed:
+        raise EdgeinferError(f"the printer is {status.state}, not {needed}")
+    return watch.controller, status
+
+
+def _give_feedback(watch: PrintWatch, alert: str | None, feedback: str | None) -> None:
+    """The alarm is seen to first, since the history may be locked."""
+    current = watch.alerts.current
+    alert = alert or (current["id"] if current and feedback else watch.feedback.latest(undoing=feedback is None))
+    with watch.lock:
+        if feedback == FALSE_ALARM:
+            watch.alerts.dismiss(alert)
+        else:
+            watch.alerts.reinstate(alert)
+    watch.feedback.give(alert, feedback)

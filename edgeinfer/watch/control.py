@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import hashlib
 import json
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,14 +17,27 @@ from urllib.parse import quote
 
 from edgeinfer.errors import EdgeinferError, one_line
 
-COMMANDS = ("status", "mute", "unmute", "pause", "resume", "false_alarm", "real_failure", "undo")
+COMMANDS = (
+    *("status", "mute", "unmute", "pause", "resume", "cancel"),
+    *("false_alarm", "real_failure", "undo", "test_pause", "confirm"),
+)
+_LONGEST_FOLDER = 255  # bytes
 _SOCKET = "control.sock"
 _ANSWER_SECONDS = 90
 
 
 def default_folder(name: str) -> Path:
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return state / "edgeinfer" / quote(name, safe=" ").replace(".", "%2E")
+    return state / "edgeinfer" / folder_name(name)
+
+
+def folder_name(name: str) -> str:
+    quoted = quote(name, safe=" ", errors="replace").replace(".", "%2E")
+    return (
+        quoted
+        if len(quoted) <= _LONGEST_FOLDER
+        else f"{quoted[:180]}-{hashlib.sha256(quoted.encode()).hexdigest()[:16]}"
+    )
 
 
 @contextlib.contextmanager
@@ -49,12 +65,13 @@ def claim(folder: Path) -> socket.socket:
     with contextlib.suppress(OSError), _connect(folder):
         raise EdgeinferError(f"another watch is using {folder}: give each its own --name")
     (folder / _SOCKET).unlink(missing_ok=True)
-    listener = socket.socket(socket.AF_UNIX)
-    with _address(folder) as address:
+    with _address(folder) as address, contextlib.ExitStack() as cleanup:
+        listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
         listener.bind(address)
-    (folder / _SOCKET).chmod(0o600)
-    listener.listen()
-    return listener
+        (folder / _SOCKET).chmod(0o600)
+        listener.listen()
+        cleanup.pop_all()
+        return listener
 
 
 def release(listener: socket.socket) -> None:
@@ -67,8 +84,11 @@ def serve(listener: socket.socket, run: Callable[[str], dict[str, Any]]) -> None
         while True:
             try:
                 connection, _ = listener.accept()
-            except OSError:  # released
-                return
+            except OSError as error:
+                if error.errno not in (errno.EMFILE, errno.ENFILE):  # released
+                    return
+                time.sleep(1)
+                continue
             connection.settimeout(5)
             with contextlib.suppress(OSError), connection, connection.makefile("rb") as lines:
                 try:

@@ -1,70 +1,97 @@
-"""A print watch with all that goes with it, put together the same way for the command line, a farm and the plugin."""
+"""What every running watch offers its owner, be that the command line, a farm or the plugin."""
 
 from __future__ import annotations
 
+import logging
 import threading
-from pathlib import Path
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
 
-import numpy as np
-
-from edgeinfer.detect import heatmap
-from edgeinfer.detect.judge import Judge
+from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.events import Events
-from edgeinfer.files import remove_drafts
-from edgeinfer.printers.base import PRINTING, Printer
-from edgeinfer.runtime.model import Model
-from edgeinfer.sinks.history import History
-from edgeinfer.sinks.opening import Connected, Outlets
-from edgeinfer.sources.images import encode_jpeg
-from edgeinfer.sources.opening import replay
-from edgeinfer.teach.feedback import Feedback
-from edgeinfer.watch.commands import Commands
-from edgeinfer.watch.loop import Watch
-from edgeinfer.watch.spec import WatchSpec
+from edgeinfer.sinks.opening import Sinks
+from edgeinfer.watch.spec import SETTINGS, WatchSpec
+
+_RESTART_SECONDS = 10.0
+_log = logging.getLogger(__name__)
 
 
-class Service:
-    def __init__(
-        self,
-        name: str,
-        model: Model,
-        settings: WatchSpec,
-        events: Events,
-        folder: Path | None,
-        printer: Printer | None,
-        outlets: Outlets | None = None,
-    ) -> None:
-        history = History()
-        with events.reporting("history file"):  # a damaged one is left alone, and the print is still watched
-            history = History(folder and folder / "history.sqlite")
-        if folder is not None:
-            remove_drafts(folder)
-        watch = self.watch = Watch(name, Judge(model, settings), events, history, printer)
-        self.feedback = Feedback(watch, folder)
-        self.commands = Commands(watch, self.feedback)
-        self.outlets = Connected(outlets or Outlets(), name, events, history, self._view, self.commands.run)
-        if self.outlets.publisher is not None:
-            events.emit("state", **watch.state())
-        watch.alerts.settle()
+class Handle(ABC):
+    sinks: Sinks
+    closing_seconds = 2.0  # that a thread is waited for
 
-    def _view(self) -> bytes | None:
-        if (latest := self.watch.latest) is None:
-            return None
-        rgb = self.watch.judge.orientation.apply(latest[0].rgb(heatmap.showing_size))
-        return encode_jpeg(np.ascontiguousarray(rgb), heatmap.LONGEST_SIDE)
+    def __init__(self, spec: WatchSpec, events: Events) -> None:
+        self.spec, self.events, self.name = spec, events, spec.name or ""
+        self.stop = threading.Event()
+        self.failure: Exception | None = None
+        """Why it has ended, if it was not patient."""
+        self.cleanup = ExitStack()
+        self._threads: list[threading.Thread] = []
 
-    def replay(self, path: Path, stop: threading.Event) -> list[float | None]:
-        """Returns each frame's score."""
-        watch, scores = self.watch, []
-        self.outlets.wait_for_broker()
-        for index, seconds, frame in replay(path, watch.judge.settings.frame_seconds, watch.judge.settings.interval):
-            watch.follow_printer()
-            if stop.is_set() or watch.status is None or watch.status.state != PRINTING:
-                break
-            watch.see(index, seconds, frame)
-            watch.alerts.wait()
-            scores.append(watch.state()["score"])
-        return scores
+    @abstractmethod
+    def start(self, *, patient: bool, delay: float, between_frames: Callable[[], object]) -> None: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def command(self, command: str, alert: str | None = None) -> dict[str, Any]:
+        """Returns the state."""
+
+    @property
+    @abstractmethod
+    def introduction(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def summary(self) -> str | None:
+        """What it has done, once it has ended."""
+
+    def can_take(self, spec: WatchSpec) -> bool:
+        """Whether `configure` can apply it. If not, the watch has to be started again."""
+        return all(one.live or getattr(spec, name) == getattr(self.spec, name) for name, one in SETTINGS.items())
+
+    def configure(self, spec: WatchSpec) -> None:
+        self.spec = spec
+
+    @property
+    def is_running(self) -> bool:
+        """A recording comes to an end."""
+        return any(thread.is_alive() for thread in self._threads)
 
     def close(self) -> int:
-        return self.outlets.close()
+        """Returns how many messages have not reached the broker."""
+        self._stop()
+        deadline = time.monotonic() + self.closing_seconds
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        with self.cleanup:
+            self._finish()
+            return self.sinks.close()
+
+    def _stop(self) -> None:
+        self.stop.set()
+
+    def _finish(self) -> None:  # noqa: B027
+        """Once no more frames come, and while the sinks still listen."""
+
+    def _spawn(self, work: Callable[[], object], *, patient: bool, delay: float) -> None:
+        def keep_working(delay: float) -> None:
+            while not self.stop.wait(delay):
+                try:
+                    work()
+                    return
+                except Exception as error:  # a fault must not end a patient watch for the night
+                    _log.debug("%s failed", self.name, exc_info=True)
+                    if not patient:
+                        self.failure = error
+                        return
+                    known = isinstance(error, EdgeinferError)
+                    self.events.problem("watch", str(error) if known else f"{type(error).__name__}: {one_line(error)}")
+                    delay = _RESTART_SECONDS
+
+        self._threads.append(threading.Thread(target=keep_working, args=(delay,), name=self.name, daemon=True))
+        self._threads[-1].start()

@@ -15,6 +15,7 @@ from edgeinfer.watch.setting import FARM, FLAG, PLUGIN, Setting, setting
 
 FILAMENT, FOOD = "filament", "food"
 DEFAULT_MODELS = {FILAMENT: "con4vit", FOOD: "con4vit-food"}
+DEFAULT_NAME, DEFAULT_LAB_NAME = "printer", "lab"
 ACTIONS = ("warn", "pause", "cancel")
 WATCH, CAMERA, ALARM, PRINTER, PAUSE = "watch", "camera", "alarm", "printer", "pausing"
 NOTIFY, MQTT, LAB = "notifications", "MQTT", "lab images"
@@ -82,6 +83,9 @@ class WatchSpec:
     api_key_file: Path | None = setting(
         None, Path, PRINTER, "API key file", "a file that holds the printer's API key, password or access code",
         metavar="FILE", offered=_STANDALONE)
+    hook_command: str | None = setting(
+        None, str, PRINTER, "Hook command", "the program behind hook://NAME; it is run without a shell",
+        metavar="COMMAND", offered=_STANDALONE, private=True)
 
     material: str = setting(
         FILAMENT, str, PAUSE, "Material", "food never has a temperature changed; a food model implies it",

@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
 from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer.printers.base import Unanswered
 
 _log = logging.getLogger("octoprint.plugins.edgeinfer")
 
@@ -38,7 +39,7 @@ class Link:
             self._write({"id": number, "call": method, "arguments": arguments})
             return answer.result(timeout)
         except (OSError, ValueError) as error:
-            raise EdgeinferError(f"{self._peer} does not answer") from error
+            raise Unanswered(f"{self._peer} does not answer") from error
         finally:
             del self._waiting[number]
 

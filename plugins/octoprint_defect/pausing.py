@@ -3,60 +3,115 @@
 from __future__ import annotations
 
 import logging
+import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from octoprint.settings import settings
 
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.pausing.gcode import Toolhead
 from edgeinfer.pausing.guard import objection
-from edgeinfer.pausing.moves import Machine, PauseProfile, SafePause
-from edgeinfer.printers.base import PrinterStatus, is_heating, octoprint_state
+from edgeinfer.pausing.moves import Machine, SafePause
+from edgeinfer.printers.base import IDLE, PrinterStatus, is_heating, octoprint_state
+from edgeinfer.watch.spec import FOOD, WatchSpec
 
 _PAUSED, _RESUMED, _CANCELLED = "afterPrintPaused", "beforePrintResumed", "afterPrintCancelled"
 _GUARDED = frozenset(f"script:{name}" for name in (_PAUSED, _RESUMED, _CANCELLED))
 _OUR_LINES = "plugin:edgeinfer"
 _PARK_INSET = 10.0
+_VIA_MOONRAKER = "Klipper (via Moonraker)"
+_UNSEEN = (
+    "OctoPrint's connector would run the printer's own pause unread, which may heat the food: "
+    "for Klipper, give Moonraker's address in edgeinfer's settings"
+)
 _log = logging.getLogger("octoprint.plugins.edgeinfer")
 
 
 class Pausing:
-    def __init__(self, printer: Any, profiles: Any, profile: Callable[[], PauseProfile]) -> None:
+    def __init__(self, printer: Any, profiles: Any, spec: Callable[[], WatchSpec]) -> None:
         self.head = Toolhead()
-        self.firmware = ""
-        self._printer, self._profiles, self._profile = printer, profiles, profile
+        self._printer, self._profiles, self._spec = printer, profiles, spec
         self._print_id = ""
-        self._asked = False
+        self._asked = self._is_food = self._guarding = False
         self._pause: SafePause | None = None
-        self._guarding = False
+        self._asking = threading.Lock()
+
+    @property
+    def _sees_gcode(self) -> bool:
+        """OctoPrint 2 can reach a printer through a connector that runs neither scripts nor our hooks."""
+        connector = getattr(self._printer, "connection_state", {}).get("connector") or "serial"
+        return connector == "serial" and self.head.firmware != _VIA_MOONRAKER
+
+    @property
+    def _is_streamed(self) -> bool:
+        """A print from the printer's card passes no G-code through OctoPrint, so the head's place is unknown."""
+        return bool(self._printer.get_current_job()["file"]["origin"] == "local")
 
     def status(self) -> dict[str, Any]:
         printer = self._printer
         heating = is_heating(
             (heater.get("actual"), heater.get("target")) for heater in printer.get_current_temperatures().values()
         )
-        elapsed = (printer.get_current_data().get("progress") or {}).get("printTime")
-        return asdict(PrinterStatus(octoprint_state(printer.get_state_id()), self._print_id, elapsed, heating))
+        data, state = printer.get_current_data(), octoprint_state(printer.get_state_id())
+        progress, followed = data.get("progress") or {}, state != IDLE and self._sees_gcode and self._is_streamed
+        status = PrinterStatus(
+            state,
+            self._print_id,
+            progress.get("printTime"),
+            heating,
+            file=data["job"]["file"]["name"] or "",
+            progress=None if progress.get("completion") is None else progress["completion"] / 100,
+            height=self.head.position.get("Z") if followed else None,
+        )
+        return asdict(status) | {"can_pause_food": self._sees_gcode}
 
-    def pause(self) -> None:
-        if self._printer.get_state_id() == "PRINTING":
-            self._asked, self._guarding = True, self._profile().is_food
-            self._printer.pause_print()
+    def pause(self, job: str, food: bool) -> None:
+        with self._asking:
+            self._require(job, food)
+            if self._printer.get_state_id() == "PRINTING":
+                self._asked, self._is_food, self._guarding = True, food, food
+                self._printer.pause_print()
 
-    def resume(self) -> None:
+    def is_ours(self) -> bool | None:
+        with self._asking:
+            return self._asked or self._pause is not None if self._sees_gcode else None
+
+    def restore(self) -> None:
+        """A request that OctoPrint ignored must not make somebody else's next pause look like ours."""
+        self._asked = False
+
+    def resume(self, job: str, food: bool) -> None:
+        self._require(job, food)
+        self._guarding = food
         self._printer.resume_print()
 
-    def cancel(self) -> None:
-        self._guarding = self._profile().is_food
-        self._printer.cancel_print()
+    def cancel(self, job: str, food: bool) -> None:
+        with self._asking:
+            self._require(job, food)
+            self._guarding = food
+            self._printer.cancel_print()
 
-    def concerns(self) -> list[str]:
-        found = ((name, objection(_script(name))) for name in (_PAUSED, _RESUMED) if self._profile().is_food)
-        return [
-            f"OctoPrint's {name} script has {line}: it is skipped when edgeinfer pauses" for name, line in found if line
+    def _require(self, job: str, food: bool) -> None:
+        if job != self._print_id:
+            raise EdgeinferError("another print has started")
+        if food and not self._sees_gcode:
+            raise EdgeinferError(_UNSEEN)
+
+    def concerns(self, food: bool) -> list[str]:
+        if not self._sees_gcode:
+            return [_UNSEEN] * food
+        found = ((name, objection(_script(name))) for name in (_PAUSED, _RESUMED) if food)
+        concerns = [
+            f"OctoPrint's {name} script has {line}: it is skipped once edgeinfer has paused"
+            for name, line in found
+            if line
         ]
+        if self._printer.get_state_id() == "PRINTING" and not self._is_streamed:
+            concerns.append("this print is from the printer's card, so a pause will leave the nozzle on the part")
+        return concerns
 
     def print_started(self) -> None:
         self._print_id = uuid.uuid4().hex
@@ -67,14 +122,13 @@ class Pausing:
         if kind != "gcode":
             return None
         if name == _PAUSED:
-            ours, self._asked = self._asked, False
+            ours = self._asked
             self._guarding &= ours
             if ours:
-                # A print from the printer's card passes no G-code through OctoPrint, so the head's place is unknown.
-                streamed = self._printer.get_current_job()["file"]["origin"] == "local"
-                self._pause = SafePause(
-                    self._profile(), self._machine(), self.head if streamed else Toolhead(), _script(_PAUSED)
-                )
+                spec = replace(self._spec(), material=FOOD) if self._is_food else self._spec()
+                head = self.head if self._is_streamed else Toolhead()
+                self._pause = SafePause(spec, self._machine(), head, _script(_PAUSED))
+                self._asked = False
                 return [], self._pause.leave()
         elif name in (_RESUMED, _CANCELLED) and self._pause is not None:
             pause, self._pause = self._pause, None
@@ -124,7 +178,7 @@ class Pausing:
         return Machine(
             bounds["z_max"],
             (bounds["x_min"] + _PARK_INSET, bounds["y_max"] - _PARK_INSET),
-            self.firmware,
+            self.head.firmware,
             {0: max(tools.values())} if one_heater else tools,
             targets.get("bed", 0),
             one_heater,

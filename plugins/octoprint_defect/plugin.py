@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import octoprint.plugin
@@ -10,6 +11,7 @@ from octoprint.events import Events
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import in_words
 from edgeinfer.pausing.gcode import Toolhead
+from edgeinfer.watch.spec import SETTINGS
 from octoprint_defect import options, webcam
 from octoprint_defect.options import Options
 from octoprint_defect.pausing import Pausing
@@ -18,6 +20,7 @@ from octoprint_defect.supervisor import Supervisor
 from octoprint_defect.testpause import PauseTest
 
 _BUS_EVENTS = ("warning", "defect", "paused", "cancelled", "pause_failed", "reminder", "cannot_see")
+_ASKED_OF_THE_PRINTER = ("status", "concerns", "pause", "is_ours", "resume", "cancel", "restore")
 
 
 class EdgeinferPlugin(
@@ -34,15 +37,14 @@ class EdgeinferPlugin(
         self.settings_problem = None
         self.options = Options({})
         try:
-            Options(self._stored()).check()
             self.options = Options(self._stored())
         except EdgeinferError as error:
             self.settings_problem = f"the defaults are in use, because of a mistake in the settings: {error}"
-        self._pausing = pausing = Pausing(self._printer, self._printer_profile_manager, lambda: self.options.profile)
-        handlers = {name: getattr(pausing, name) for name in ("status", "pause", "resume", "cancel", "concerns")}
+        self._pausing = pausing = Pausing(self._printer, self._printer_profile_manager, lambda: self.options.spec)
+        handlers = {name: getattr(pausing, name) for name in _ASKED_OF_THE_PRINTER}
         handlers |= {"snapshot": webcam.snapshot, "event": self._hear, "start": self._start_child}
         self.supervisor = Supervisor(handlers, lambda: self._refresh_pages("stopped"), self._logger)
-        self.trial = PauseTest(
+        self.pause_test = PauseTest(
             self._printer, self._file_manager, pausing, lambda command: self.supervisor.call("command", command=command)
         )
 
@@ -66,16 +68,16 @@ class EdgeinferPlugin(
         if event == Events.PRINT_STARTED:
             self._pausing.print_started()
         elif event == Events.DISCONNECTED:
-            self._pausing.head, self._pausing.firmware = Toolhead(), ""
+            self._pausing.head = Toolhead()
         elif event == Events.FIRMWARE_DATA and payload:
-            self._pausing.firmware = str(payload.get("name") or "")
+            self._pausing.head.firmware = str(payload.get("name") or "")
 
     def _start_child(self) -> dict[str, Any]:
         return {"settings": self.options.stored, "folder": self.get_plugin_data_folder()}
 
     def _hear(self, event: dict[str, Any]) -> None:
         self._logger.info(in_words(event))
-        self.trial.hear(event)
+        self.pause_test.hear(event)
         if event["event"] in _BUS_EVENTS:
             self._event_bus.fire(f"plugin_edgeinfer_{event['event']}", event)
         self._refresh_pages(event["event"])
@@ -113,24 +115,20 @@ class EdgeinferPlugin(
 
     def _acceptable(self, changes: dict[str, Any]) -> bool:
         try:
-            Options(self._stored() | changes).check()
+            Options(self._stored() | changes)
         except EdgeinferError:
             return False
         return True
 
     def change_settings(self, **changes: Any) -> None:
         changed = Options(self._stored() | changes)
-        changed.check()
         for key, value in changes.items():
             self._settings.set([key], value)
         self._settings.save()
-        before, self.options = self.options, changed
-        if all(key in options.APPLIED_LIVE or value == before.stored[key] for key, value in changed.stored.items()):
-            try:
-                self.supervisor.call("configure", settings=changed.stored)
+        self.options = changed
+        with contextlib.suppress(EdgeinferError):  # it is not running, or is still starting with the old settings
+            if self.supervisor.call("configure", settings=changed.stored):
                 return
-            except EdgeinferError:
-                pass  # it is not running, or is still starting with the old settings
         self.supervisor.restart()
 
     def _stored(self) -> dict[str, Any]:
@@ -138,6 +136,9 @@ class EdgeinferPlugin(
 
     def is_template_autoescaped(self) -> bool:
         return True
+
+    def get_template_vars(self) -> dict[str, Any]:
+        return {"fields": [(key, SETTINGS[name]) for key, name in options.NAMES.items()]}
 
     def get_template_configs(self) -> list[dict[str, Any]]:
         return [

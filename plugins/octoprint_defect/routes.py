@@ -68,7 +68,7 @@ def _body() -> dict[str, Any]:
 
 class Routes(octoprint.plugin.BlueprintPlugin):
     supervisor: Supervisor
-    trial: PauseTest
+    pause_test: PauseTest
     options: Options
     change_settings: Callable[..., None]
     settings_problem: str | None
@@ -90,10 +90,10 @@ class Routes(octoprint.plugin.BlueprintPlugin):
         overview["problems"] += [self.settings_problem] if self.settings_problem else []
         turned = webcam.orientation()
         return overview | {
-            "ignore": [turned.to_view(box) for box in self.options.watch.ignore],
-            "material": self.options.profile.material,
+            "ignore": [turned.to_view(box) for box in self.options.spec.ignore],
+            "material": overview.get("material", self.options.spec.material),
             "tested": self.options.is_tested,
-            "trial": {"state": self.trial.state, "reason": self.trial.reason},
+            "trial": {"state": self.pause_test.state, "reason": self.pause_test.reason},
             "pid": self.supervisor.pid,
             "failures": self.supervisor.failures,
             "can_control": getattr(Permissions, _CONTROL).can(),
@@ -133,11 +133,11 @@ class Routes(octoprint.plugin.BlueprintPlugin):
         if body["step"] == "material":
             self.change_settings(material=body.get("material"))
         elif body["step"] == "test":
-            self.trial.start(self.options.way_of_pausing, can_start_a_job=self.options.moonraker is None)
-        elif self.trial.state != "paused":
+            self.pause_test.start(self.options.way_of_pausing, can_start_a_job=not self.options.spec.moonraker)
+        elif self.pause_test.state != "paused":
             raise EdgeinferError("run the test pause first")
         else:
             action = "cancel" if self._settings.get(["action"]) == "cancel" else "pause"
-            self.change_settings(tested=self.trial.way_of_pausing, action=action)
-            self.trial.state = "confirmed"
+            self.change_settings(tested=self.pause_test.way_of_pausing, action=action)
+            self.pause_test.state = "confirmed"
         return {}

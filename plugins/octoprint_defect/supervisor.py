@@ -18,6 +18,7 @@ from octoprint_defect.link import Link
 _START_SECONDS = 300.0  # the first start compiles a kernel, at low priority, perhaps on a Pi 3
 _PING_EVERY, _PING_SECONDS = 10.0, 120.0
 _LONGEST_WAIT = 60.0
+_CLOSING_SECONDS = 25.0  # it sees a pause through before it ends
 _STARTING = "the detector is starting"
 
 
@@ -102,7 +103,7 @@ class Supervisor:
         while not link.closed.wait(0 if self._wanted_restart.is_set() else _PING_EVERY):
             if self._wanted_restart.is_set() and self._child is not None:
                 self._child.terminate()
-                return link.closed.wait(10)
+                return link.closed.wait(_CLOSING_SECONDS)
             try:
                 if self.problem is None or time.monotonic() > deadline:
                     link.call("ping", _PING_SECONDS)

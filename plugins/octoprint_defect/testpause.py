@@ -43,7 +43,7 @@ class PauseTest:
         if needs_a_job and not self._printer.is_ready():
             raise EdgeinferError("connect OctoPrint to the printer first")
         self.state, self.reason, self.way_of_pausing = "running", "", way_of_pausing
-        threading.Thread(target=self._run, args=(needs_a_job,), name="edgeinfer-trial", daemon=True).start()
+        threading.Thread(target=self._run, args=(needs_a_job,), name="edgeinfer-test-pause", daemon=True).start()
 
     def hear(self, event: dict[str, Any]) -> None:
         if self.state == "running" and event["event"] in ("paused", "pause_failed"):
@@ -60,7 +60,7 @@ class PauseTest:
     def _start_dry_run(self) -> None:
         gcode = io.BytesIO(dry_run(self._pausing.volume()).encode())
         self._files.add_file("local", _FILE, StreamWrapper(_FILE, gcode), allow_overwrite=True)
-        self._pausing.head = Toolhead()
+        self._pausing.head = Toolhead(firmware=self._pausing.head.firmware)
         self._printer.select_file(_FILE, False, printAfterSelect=True)
         deadline = time.monotonic() + _HOMING_SECONDS
         while not (self._pausing.head.is_known and self._printer.get_state_id() == "PRINTING"):

@@ -95,9 +95,10 @@ def test_a_camera_that_dies_and_returns_is_reported_once_each_way(footage):
         assert "503" in watch.wait("cannot_see")["reason"]
         watch.wait_frames(3)
         camera.picture = footage.showing_healthy()
-        watch.wait("can_see")
+        watch.wait("watched_again")
     camera.close()
-    assert [event["event"] for event in watch.events if event["event"] != "frame"] == ["cannot_see", "can_see"]
+    told = [event["event"] for event in watch.events if event["event"] != "frame"]
+    assert told == ["cannot_see", "unwatched", "can_see", "watched_again"]
     assert watch.process.returncode == 0
 
 

@@ -26,25 +26,25 @@ def test_defaults_apply_unless_a_watch_has_its_own_and_paths_start_at_the_file(t
         csv = "out/r.csv"
     """
     (tmp_path / "farm.toml").write_text(text, "utf-8-sig", newline="\r\n")
-    ender, scope = read_farm(tmp_path / "farm.toml").entries
-    assert (ender.model, ender.settings.remind_every, ender.settings.ignore) == ("con4vit-food", 30, ((0, 0, 0.5, 1),))
+    ender, scope = read_farm(tmp_path / "farm.toml").specs
+    assert (ender.model_name, ender.remind_every, ender.ignore) == ("con4vit-food", 30, ((0, 0, 0.5, 1),))
     assert (scope.source, scope.model) == (str(tmp_path / "scope"), str(tmp_path / "mine.eim"))
-    assert (scope.settings.remind_every, scope.lab.csv) == (40.5, tmp_path / "out/r.csv")
-    assert ender.folder == tmp_path / "state/Ender 3"
+    assert (scope.remind_every, scope.csv) == (40.5, tmp_path / "out/r.csv")
+    assert ender.data == tmp_path / "state/Ender 3"
 
 
 def test_the_manuals_example_is_valid(tmp_path):
     (tmp_path / "microscope").mkdir()
     example = (ROOT / "docs/farm.md").read_text().split("```")[1].removeprefix("toml")
-    assert [entry.name for entry in parse_farm(example.encode(), tmp_path / "f").entries] == ["ender", "icing", "scope"]
+    assert [entry.name for entry in parse_farm(example.encode(), tmp_path / "f").specs] == ["ender", "icing", "scope"]
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
         (ONE + "intervall = 2", "watch.a.intervall: no such key here; did you mean interval?"),
-        (ONE + 'interval = "2"', "watch.a.interval: give a number"),
-        (ONE + "interval = true", "watch.a.interval: give a number"),
+        (ONE + 'interval = "2"', "watch.a.interval: interval is of the wrong kind: give a number"),
+        (ONE + "interval = true", "watch.a.interval: interval is of the wrong kind: give a number"),
         (ONE + "sensitivity = nan", "watch.a.sensitivity: "),
         (ONE + "ignore = [[0, 0, 2, 1]]", "watch.a.ignore: "),
         (ONE + "bit_depth = 32", "watch.a.bit_depth: "),

@@ -89,11 +89,11 @@ def test_status_follows_a_host_that_goes_quiet_and_returns(mosquitto):
     host.close()
 
 
-def test_a_dead_hosts_claim_is_no_clash_and_is_cleared():
-    claimant = heartbeats.Claimant("edgeinfer/a", "new", "")
-    claimant.hear("edgeinfer/a/hosts/1", b'{"host": "old", "run": "1", "rivals": []}', True, 0)
-    assert (claimant.rivals, len(claimant.messages(1))) == ([], 1)
-    assert claimant.messages(heartbeats.QUIET_AFTER + 1)[0] == ("edgeinfer/a/hosts/1", "")
+def test_a_dead_hosts_heartbeat_is_no_clash_and_is_cleared():
+    beats = heartbeats.Heart("edgeinfer/a", "new", "")
+    beats.hear("edgeinfer/a/hosts/1", b'{"host": "old", "run": "1", "rivals": []}', True, 0)
+    assert (beats.rivals, len(beats.messages(1))) == ([], 1)
+    assert beats.messages(heartbeats.QUIET_AFTER + 1)[0] == ("edgeinfer/a/hosts/1", "")
 
 
 def test_status_without_a_broker(cli, mosquitto):

@@ -14,12 +14,13 @@ from edgeinfer import EdgeinferError
 from edgeinfer.farm.config import parse_farm
 from edgeinfer.pausing.gcode import Toolhead, command_of
 from edgeinfer.pausing.guard import objection
-from edgeinfer.pausing.moves import Machine, PauseProfile, SafePause
+from edgeinfer.pausing.moves import Machine, SafePause
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile, array_bytes
 from edgeinfer.sinks.mqtt.commands import parse_command
-from edgeinfer.sinks.mqtt.heartbeats import Claim
+from edgeinfer.sinks.mqtt.heartbeats import Heartbeat
 from edgeinfer.sources.mjpeg import split_jpegs
+from edgeinfer.watch.spec import WatchSpec
 
 MANIFEST = {
     "format": "edgeinfer-model",
@@ -58,14 +59,14 @@ def mjpeg(data):
 
 
 def command(data):
-    Claim.parse(data)
+    Heartbeat.parse(data)
     with contextlib.suppress(EdgeinferError):
         assert isinstance(parse_command(data), str)
 
 
 def config(data):
     with contextlib.suppress(EdgeinferError):
-        assert parse_farm(data, Path(tempfile.gettempdir(), "absent", "farm.toml")).entries
+        assert parse_farm(data, Path(tempfile.gettempdir(), "absent", "farm.toml")).specs
 
 
 def gcode(data):
@@ -73,7 +74,7 @@ def gcode(data):
     for line in data.decode(errors="replace").splitlines():
         head.follow(line)
     assert all(map(math.isfinite, (*head.position.values(), head.feed_rate or 0)))
-    pause = SafePause(PauseProfile("food"), Machine(250, (0, 200), targets={0: 40}), head)
+    pause = SafePause(WatchSpec(material="food"), Machine(250, (0, 200), targets={0: 40}), head)
     assert objection("\n".join([*pause.leave(), *pause.approach(head), *pause.rejoin(), *pause.release()])) is None
 
 

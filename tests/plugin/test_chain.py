@@ -15,8 +15,8 @@ from edgeinfer_export.demo.loopback import wait_for
 from edgeinfer_export.demo.octoprint import long_job
 
 from edgeinfer import EdgeinferError
-from edgeinfer.pausing.moves import FOOD, PauseProfile
 from edgeinfer.printers.octoprint import OctoPrint
+from edgeinfer.watch.spec import WatchSpec
 from tests.support.marlin import Marlin
 from tests.support.mosquitto import Mosquitto
 from tests.support.octoprint import PluginRig
@@ -265,4 +265,4 @@ def test_watch_from_outside_finds_the_webcam_and_pauses(rig, footage, monkeypatc
     assert rig.state() == "Paused"
     rig.call("/api/settings", {"scripts": {"gcode": {"beforePrintResumed": "M109 S200"}}})
     with pytest.raises(EdgeinferError, match="will not be run on food"):
-        OctoPrint(rig.url, rig.key, PauseProfile(FOOD)).resume()
+        (printer := OctoPrint(rig.url, WatchSpec(api_key=rig.key, material="food"))).resume(printer.status().job, None)

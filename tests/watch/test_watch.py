@@ -4,20 +4,16 @@ import threading
 import time
 import tracemalloc
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from edgeinfer_export.demo.loopback import wait_for
 
 import edgeinfer
 from edgeinfer import EdgeinferError
-from edgeinfer.events import Events
-from edgeinfer.printers.base import IDLE, PAUSED, PAUSING, PRINTING
+from edgeinfer.printers.base import IDLE, PRINTING
 from edgeinfer.sinks import history
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import decode
-from edgeinfer.watch.handle import Service
-from edgeinfer.watch.spec import WatchSpec
 from tests.support.watching import Rig
 
 
@@ -37,22 +33,6 @@ def test_a_failure_warns_pauses_and_is_recorded_with_a_marked_frame_and_a_reason
     assert rig.pictures[-1] == rig.watch.history.picture(alert["id"])
 
 
-@pytest.mark.parametrize(
-    ("answers", "outcome", "requests"),
-    [
-        ([PRINTING, PAUSED], "paused", 2),
-        ([PRINTING], "pause_failed", 3),
-        ([PAUSING], "pause_failed", 1),
-        ([IDLE], "pause_failed", 1),
-    ],
-    ids=["lost once", "never heard", "stuck at pausing", "print ended"],
-)
-def test_only_the_printers_word_counts_as_paused(rig, failing, answers, outcome, requests):
-    rig.printer.answers = answers
-    rig.show(failing)
-    assert (rig.told(), rig.printer.pauses) == (["warning", "defect", outcome], requests)
-
-
 @pytest.mark.parametrize(("action", "state"), [("warn", PRINTING), ("cancel", IDLE)])
 def test_other_actions(model, tmp_path, failing, action, state):
     (rig := Rig(model, tmp_path, action=action)).show(failing)
@@ -64,36 +44,20 @@ def test_the_food_model_only_warns(tmp_path, failing):
     assert (rig.told(), rig.printer.pauses) == (["warning", "defect"], 0)
 
 
-def test_an_unreachable_printer_is_still_watched(rig, failing):
-    rig.show(failing[:3])
-    rig.printer.reachable = False
-    rig.show(failing[3:])
-    assert rig.told("problem", "defect", "pause_failed") == ["problem", "defect", "pause_failed"]
-
-
 def test_resuming_on_an_unchanged_scene_does_not_pause_again_even_after_a_restart(
     rig, model, tmp_path, failing, footage
 ):
     rig.show(failing)
-    rig.printer.resume()
+    rig.printer.state = PRINTING
     rig.show(footage.failed)
+    rig.close()
     again = Rig(model, tmp_path, rig.printer)
     again.show(footage.failed)
     assert (rig.printer.pauses, again.told(), again.frames) == (1, [], 12)
 
 
-def test_a_timelapses_pauses_do_not_hold_the_alarm_off(rig, failing):
-    for jpeg in failing:
-        rig.show([jpeg])
-        if not rig.printer.pauses:
-            rig.printer.state = PAUSED
-            rig.watch.follow_printer()
-            rig.printer.resume()
-    assert rig.told() == ["warning", "defect", "paused"]
-
-
 def test_nothing_alarms_while_the_printer_heats(rig, failing):
-    rig.printer.heating = True
+    rig.printer.shows["heating"] = True
     rig.show(failing)
     assert rig.told() == []
 
@@ -104,7 +68,7 @@ def test_mute_lasts_for_one_print(rig, failing):
     rig.show(failing[1:])
     assert rig.told() == []
     rig.printer.state, rig.printer.elapsed = IDLE, 0
-    rig.watch.follow_printer()
+    rig.read()
     rig.printer.state = PRINTING
     rig.show(failing)
     assert rig.told() == ["warning", "defect", "paused"]
@@ -112,23 +76,24 @@ def test_mute_lasts_for_one_print(rig, failing):
 
 def test_the_owner_is_reminded_while_it_stays_paused(model, tmp_path, failing):
     (rig := Rig(model, tmp_path, remind_every=0.1)).show(failing)
-    wait_for("two reminders", lambda: rig.watch.follow_printer() or len(rig.told("reminder")) >= 2)
+    wait_for("two reminders", lambda: rig.read() or len(rig.told("reminder")) >= 2)
     rig.command("resume")
     count = len(rig.told("reminder"))
     time.sleep(0.25)
-    rig.watch.follow_printer()
+    rig.read()
     assert len(rig.told("reminder")) == count
 
 
 def test_a_false_alarm_teaches_survives_a_restart_and_can_be_undone(rig, model, tmp_path, failing):
     def score(some_rig):
-        return some_rig.watch.judge.look(Frame(failing[6])).prediction.scores["defect"]
+        return some_rig.loop.judge.look(Frame(failing[6])).prediction.scores["defect"]
 
     rig.show(failing)
     before = score(rig)
     rig.taught("false_alarm")
     assert score(rig) < 0.5 < before
     assert rig.watch.action == "pause"
+    rig.watch.history.flush(30)
     assert score(Rig(model, tmp_path)) == score(rig)
     rig.taught("undo")
     assert score(rig) == before
@@ -138,9 +103,9 @@ def test_a_false_alarm_teaches_survives_a_restart_and_can_be_undone(rig, model, 
 
 def test_unvalidated_feedback_cannot_raise_a_score(rig, failing, footage):
     rig.show(failing)
-    before = [rig.watch.judge.look(Frame(jpeg)).prediction.scores["defect"] for jpeg in footage.jpegs[::6]]
+    before = [rig.loop.judge.look(Frame(jpeg)).prediction.scores["defect"] for jpeg in footage.jpegs[::6]]
     rig.taught("real_failure")
-    after = [rig.watch.judge.look(Frame(jpeg)).prediction.scores["defect"] for jpeg in footage.jpegs[::6]]
+    after = [rig.loop.judge.look(Frame(jpeg)).prediction.scores["defect"] for jpeg in footage.jpegs[::6]]
     assert all(new <= old + 1e-6 for old, new in zip(before, after, strict=True))
 
 
@@ -162,6 +127,7 @@ def test_the_history_is_capped_but_keeps_feedback(monkeypatch):
     store = history.History()
     for number in range(10):
         store.add({"id": str(number)}, b"picture", [b"frame"])
+        store.flush(30)
         store.give_feedback("0", "false_alarm")
     assert [alert["id"] for alert in store.alerts(99)] == ["9", "8", "7", "0"]
     assert store.frames("1") == []
@@ -182,12 +148,3 @@ def test_a_long_watch_keeps_memory_threads_and_descriptors_flat(rig, footage):
     assert after[0] - before[0] < 100_000
     assert after[1] <= before[1]
     assert after[2] <= before[2]
-
-
-def test_a_camera_that_repeats_one_frame_is_reconnected(model, footage):
-    stop, closings = threading.Event(), []
-    camera = SimpleNamespace(newest=lambda: Frame(footage.jpegs[len(closings)]), close=lambda: closings.append(True))
-    events = Events(lambda event, _: stop.set() if event["event"] == "can_see" or event.get("frame") == 9 else None)
-    watch = Service("test", model, WatchSpec(interval=0, frame_seconds=30), events, None, None).watch
-    watch.run(camera, stop)
-    assert watch.latest[0].picture == footage.jpegs[1]

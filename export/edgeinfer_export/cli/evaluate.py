@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("report.html"), metavar="FILE", help="(%(default)s)")
     common.add_model(parser)
     common.add_json(parser)
-    common.add_alarm(parser)
+    common.add_settings(parser, "alarm")
     add_where(parser)
     common.add_instrument(parser)
 
@@ -85,7 +85,7 @@ def _run_on_prints(args: argparse.Namespace, model: Model) -> int:
     from edgeinfer_export.evaluation.prints import replay_print
     from edgeinfer_export.evaluation.stills import by_source, score_stills
 
-    settings, (stills, wholes) = common.settings_from(args), _chosen(args)
+    settings, (stills, wholes) = common.spec_from(args, "source"), _chosen(args)
     scored, left_out = score_stills(model, stills)
     followed = []
     for whole in wholes:

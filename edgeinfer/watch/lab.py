@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,16 @@ from edgeinfer.events import Events
 from edgeinfer.lab import arrivals
 from edgeinfer.lab.analyser import Analyser
 from edgeinfer.lab.arrivals import Arrival, Arrivals
-from edgeinfer.lab.recorder import LabSettings, Recorder
+from edgeinfer.lab.recorder import Recorder
 from edgeinfer.runtime.model import Model
-from edgeinfer.sinks.opening import Connected, Outlets
+from edgeinfer.sinks.opening import Sinks
 from edgeinfer.sources import images, specimens
 from edgeinfer.sources.frames import Camera, Frame
 from edgeinfer.sources.opening import is_recording, open_camera, replay
+from edgeinfer.watch.blindness import Blindness
+from edgeinfer.watch.handle import Handle
 from edgeinfer.watch.pace import Pace
+from edgeinfer.watch.spec import WatchSpec
 from edgeinfer.web import redacted
 
 
@@ -31,24 +34,45 @@ class _Unreadable(EdgeinferError):
     """The image's fault, not the disk's."""
 
 
-class LabService:
-    def __init__(
-        self, name: str, model: Model, settings: LabSettings, events: Events, folder: Path, outlets: Outlets
-    ) -> None:
-        analyser = Analyser(model, settings.bit_depth, settings.microns_per_pixel)
-        self.events, self.pace, self._once = events, Pace(), settings.once
-        self.recorder = Recorder(analyser, settings, events, folder, outlets.broker is not None)
-        self.outlets = Connected(outlets, name, events, self.recorder.ledger, lambda: None, None)
-        self._started = time.monotonic()
+class LabWatch(Handle):
+    closing_seconds = 15.0
 
-    def command(self, command: str) -> dict[str, Any]:
-        if command != "status":
-            raise EdgeinferError("a lab watch has no printer and no alarm: it answers only to status")
+    def __init__(self, spec: WatchSpec, events: Events, model: Model, pace: Pace) -> None:
+        super().__init__(spec, events)
+        self._pace, self._once, self._blindness = pace, spec.once, Blindness(events)
+        self._between_frames: Callable[[], object] = lambda: None
+        self.recorder = Recorder(Analyser(model, spec.bit_depth, spec.microns_per_pixel), spec, events)
+        self.sinks = Sinks(spec, events, self.recorder.ledger, lambda: None, None)
+
+    def start(self, *, patient: bool, delay: float, between_frames: Callable[[], object]) -> None:
+        self._between_frames = between_frames
+        self._spawn(self.run, patient=patient, delay=delay)
+
+    @property
+    def introduction(self) -> str:
+        model = self.recorder.analyser.model
+        return f"{model.name}, for research and not diagnosis, appends to {self.recorder.csv.path}"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.recorder.count} new results"
+
+    def can_take(self, spec: WatchSpec) -> bool:
+        return spec == self.spec
+
+    def state(self) -> dict[str, Any]:
         return self.recorder.state()
 
-    def run(self, source: str, interval: float, stop: threading.Event) -> None:
+    def command(self, command: str, alert: str | None = None) -> dict[str, Any]:
+        if command != "status":
+            raise EdgeinferError("a lab watch has no printer and no alarm: it answers only to status")
+        return self.state()
+
+    def run(self) -> None:
+        source, interval, stop = self.spec.source or "", self.spec.interval, self.stop
+        self.sinks.wait_for_broker()
         path = Path(source)
-        camera = None if is_recording(source) else open_camera(source)
+        camera = None if is_recording(source) else open_camera(source, self.spec.ca_file)
         self.events.emit("state", **self.recorder.state())
         self.recorder.write_csv()
         if camera is not None:
@@ -59,9 +83,6 @@ class LabService:
         else:
             for index, _, frame in itertools.takewhile(lambda _: not stop.is_set(), replay(path, None, interval)):
                 self._examine_frame(f"{path.name}#{index}", frame)
-
-    def close(self) -> int:
-        return self.outlets.close()
 
     def _follow_files(self, path: Path, interval: float, stop: threading.Event) -> None:
         recorder, single = self.recorder, not path.is_dir()
@@ -92,6 +113,7 @@ class LabService:
                 if not arrival.is_unchanged:
                     return False
                 self.recorder.examine(source, content, pixels, page)
+                self._between_frames()
         except _Unreadable as error:
             patient = not once and time.monotonic() - arrival.since < arrivals.PATIENCE_SECONDS
             if patient or not arrival.is_unchanged:
@@ -110,7 +132,7 @@ class LabService:
             raise _Unreadable(str(error)) from error
 
     def _follow_camera(self, camera: Camera, shown: str, interval: float, stop: threading.Event) -> None:
-        for index in itertools.count():
+        while True:
             started = time.monotonic()
             try:
                 self._examine_frame(shown, camera.newest())
@@ -119,18 +141,17 @@ class LabService:
                 if self._once:
                     raise
                 self._note_blindness(str(error))
-            # As a print watch's frames do, these tell the notifier how long the camera has been out.
-            blind = {"cannot_see": self.recorder.blind} if self.recorder.blind else {}
-            self.events.emit("sight", None, frame=index, seconds=round(time.monotonic() - self._started, 2), **blind)
-            rest = max(self.pace.interval(interval), 0.5 * bool(blind)) - (time.monotonic() - started)
+            rest = max(self._pace.interval(interval), 0.5 * bool(self.recorder.blind)) - (time.monotonic() - started)
             if self._once or stop.wait(rest):
                 return
 
     def _examine_frame(self, source: str, frame: Frame) -> None:
         pixels = frame.rgb()
         self.recorder.examine(source, frame.picture if isinstance(frame.picture, bytes) else pixels, pixels)
+        self._between_frames()
 
     def _note_blindness(self, reason: str | None) -> None:
+        self._blindness.update(time.monotonic(), reason)
         if reason != self.recorder.blind:
             self.recorder.blind = reason
             self.events.problem("source", reason)

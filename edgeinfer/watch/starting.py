@@ -1,0 +1,108 @@
+"""The one way to turn a spec into a running watch."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+
+import edgeinfer
+from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer.events import Events, Listener
+from edgeinfer.files import remove_drafts
+from edgeinfer.lab.analyser import Analyser
+from edgeinfer.printers.base import Printer
+from edgeinfer.printers.registry import open_printer
+from edgeinfer.runtime.model import Model
+from edgeinfer.sources.opening import is_recording
+from edgeinfer.watch import control
+from edgeinfer.watch.cameras import NamedCamera, cameras_of
+from edgeinfer.watch.handle import Handle
+from edgeinfer.watch.lab import LabWatch
+from edgeinfer.watch.pace import Pace
+from edgeinfer.watch.prints import PrintWatch
+from edgeinfer.watch.spec import DEFAULT_LAB_NAME, DEFAULT_NAME, WatchSpec
+
+
+def load_model(spec: WatchSpec) -> Model:
+    model = edgeinfer.load(spec.model_name)
+    if model.is_for_prints:  # compile now, and not when the print starts
+        model.predict(np.zeros((180, 320, 3), np.uint8))
+    return model
+
+
+def check_fit(spec: WatchSpec, model: Model) -> None:
+    if model.is_for_prints:
+        if given := next((name for name in ("csv", "pictures", "once") if getattr(spec, name)), None):
+            raise EdgeinferError(f"{given} is for lab models, and {model.name} watches prints")
+        if spec.camera and is_recording(spec.source or ""):
+            raise EdgeinferError("a recording cannot be watched together with a camera")
+    elif spec.has_printer:
+        raise EdgeinferError(f"{model.name} is a lab model, and cannot watch a printer")
+    elif spec.camera or not spec.source:
+        raise EdgeinferError(f"{model.name} is a lab model, and takes one source")
+    else:
+        Analyser(model, spec.bit_depth, spec.microns_per_pixel)
+
+
+def completed(spec: WatchSpec, model: Model) -> WatchSpec:
+    """With its name and folder. A print's watch without a printer keeps nothing unless it is told where."""
+    name = spec.name or (DEFAULT_NAME if model.is_for_prints else DEFAULT_LAB_NAME)
+    keeps = spec.has_printer or not model.is_for_prints
+    return replace(spec, name=name, data=spec.data or (control.default_folder(name) if keeps else None))
+
+
+def start(
+    spec: WatchSpec,
+    listener: Listener,
+    *,
+    model: Model | None = None,
+    printer: Printer | None = None,
+    camera: NamedCamera | None = None,
+    pace: Callable[[], Pace] = Pace,
+    patient: bool = True,
+    delay: float = 0,
+    between_frames: Callable[[], object] = lambda: None,
+) -> Handle:
+    """A farm brings its shared `model` and its `pace`, and the plugin OctoPrint's `printer` and `camera`.
+
+    A watch that is not `patient` ends on a source that is wrong from the start. A recording or a lab's folder calls
+    `between_frames`, which may wait for a slow reader.
+    """
+    model = model or load_model(spec)
+    check_fit(spec, model)
+    spec, events = completed(spec, model), Events(listener)
+    printer = printer or open_printer(spec)
+    with ExitStack() as undo:
+        socket = None
+        if spec.data is not None:
+            try:
+                socket = control.claim(spec.data)
+                undo.callback(control.release, socket)
+                remove_drafts(spec.data)
+            except OSError as error:  # a read-only folder must not leave a print unwatched
+                why = f"cannot write in {spec.data} ({one_line(error).lower()})"
+                events.problem("data folder", f"{why}: `edgeinfer control` will not reach this watch")
+        watch: Handle
+        if model.is_for_prints:
+            if is_recording(spec.source or ""):
+                camera = NamedCamera("the recording", None)
+            watch = PrintWatch(spec, events, model, printer, [camera] if camera else cameras_of(spec, printer))
+            for loop in watch.loops:
+                loop.pace = pace()
+        else:
+            model, own_pace = copy.copy(model), pace()  # the same weights
+            model.turn = own_pace.turn  # a turn for each tile, so that a large field holds no printer up
+            watch = LabWatch(spec, events, model, own_pace)
+        watch.cleanup.push(undo.pop_all())
+    try:
+        if socket is not None:
+            control.serve(socket, watch.command)
+        watch.start(patient=patient, delay=delay, between_frames=between_frames)
+    except BaseException:
+        watch.close()
+        raise
+    return watch
