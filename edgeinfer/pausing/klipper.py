@@ -27,7 +27,6 @@ OBJECTS = (
     *("configfile=config", f"gcode_macro {INCLUDE}", f"gcode_macro {TIMELAPSE}", *packs.OBJECTS),
 )
 _INCLUDE_VERSION = 1
-_STATE = "edgeinfer"
 _ROUND_BEDS = ("delta", "polar", "rotary_delta", "winch")
 _PARK_INSET, _HEADROOM, _LEAST_LIFT = 5.0, 0.5, 1.0  # mm, as in the include file
 
@@ -91,8 +90,11 @@ class Klipper:
         if self.include_is_active:
             aside = [] if self._spec.is_food or self._moves(f"{INCLUDE}_OWN_{PAUSE}") else [f"{INCLUDE}_STEP_ASIDE"]
             return [f"{self._expecting()} STATE=printing", *self.marking()[1:], *first, PAUSE, *aside]
+        if not self.steps_aside(PAUSE):
+            return [*first, PAUSE]
+        first = [self._saving, *first]  # so that the way back is never an earlier pause's, wherever the script fails
         if self._is_usable(PAUSE):
-            return [*first, PAUSE, *(self._step_aside() if self.steps_aside(PAUSE) else [])]
+            return [*first, PAUSE, *self._step_aside()]
         # Saved before the lift too, in case that fails.
         save = [f"SAVE_GCODE_STATE NAME={packs.JSCHUH_STATE}"] if self._is_jschuh else []
         return [*first, self._built_in(PAUSE), *self.neutralising(self._lift()), *save, *self._step_aside(save)]
@@ -112,7 +114,7 @@ class Klipper:
         if self.include_is_active:
             return [self._expecting(), RESUME]
         # Back above the print first: the built-in returns in a straight line, which could graze it.
-        lines = [f"{self._restore} NAME={_STATE} MOVE=1 MOVE_SPEED=50"] if is_aside else []
+        lines = [f"{self._restoring} MOVE=1 MOVE_SPEED=50"] if is_aside else []
         if self._is_usable(RESUME):
             return [*lines, RESUME]
         if is_aside and self._is_jschuh:  # which counts the states that are saved and not yet restored
@@ -160,7 +162,7 @@ class Klipper:
 
     def mending_modes(self) -> list[str]:
         """A move that fails ends the script before it has put the modes back."""
-        return [f"{self._restore} NAME={_STATE}"]
+        return [self._restoring]
 
     def mending_stray_pause(self) -> list[str]:
         """A pause that came after the print's end would swallow the next one, and may have left the nozzle hot."""
@@ -168,8 +170,7 @@ class Klipper:
         return ["CLEAR_PAUSE", *["M104 S0"] * is_hot]
 
     def _step_aside(self, when_lifted: list[str] | None = None) -> list[str]:
-        save = f"{self._macros.built_in('SAVE_GCODE_STATE')} NAME={_STATE}"
-        restore = f"{self._restore} NAME={_STATE}"
+        save, restore = self._saving, self._restoring
         if self.why_not_lifted():
             return [save]
         lines = [save, "G91", f"G1 Z{self._lift():.3f} F300", restore, save, *(when_lifted or [])]
@@ -242,8 +243,12 @@ class Klipper:
         return packs.has(self._objects, packs.JSCHUH, "saved_z")
 
     @property
-    def _restore(self) -> str | None:
-        return self._macros.built_in("RESTORE_GCODE_STATE")
+    def _saving(self) -> str:
+        return f"{self._macros.built_in('SAVE_GCODE_STATE')} NAME=edgeinfer"
+
+    @property
+    def _restoring(self) -> str:
+        return f"{self._macros.built_in('RESTORE_GCODE_STATE')} NAME=edgeinfer"
 
     def _field(self, name: str, field: str) -> Any:
         return (self._objects.get(name) or {}).get(field)

@@ -43,7 +43,7 @@ _FRAME_SECONDS = 15.0  # that a timelapse may take over one frame
 _SCRIPT_FAILED = 400
 _SENSORS = ("filament_switch_sensor ", "filament_motion_sensor ")
 _STATUS = (
-    *("webhooks", "print_stats", "virtual_sdcard=progress,layer", "gcode_move=gcode_position"),
+    *("print_stats", "virtual_sdcard=progress,layer", "gcode_move=gcode_position"),
     *("extruder=temperature,target", "heater_bed=temperature,target", f"gcode_macro {TIMELAPSE}=is_paused"),
 )
 _log = logging.getLogger(__name__)
@@ -75,10 +75,6 @@ class Moonraker(Printer):
     def status(self) -> PrinterStatus:
         objects = self._query(_STATUS)
         with self._api.understanding():
-            # After a shutdown, print_stats says "paused".
-            if (host := objects.get("webhooks") or {}).get("state", "ready") != "ready":
-                cause = (host.get("state_message") or "").strip().partition("\n")[0]
-                raise EdgeinferError(f"Klipper is in the state {host['state']} behind {self._api.name}: {cause}")
             stats, card = objects["print_stats"], objects.get("virtual_sdcard") or {}
             state = {"printing": PRINTING, "paused": PAUSED}.get(stats["state"], IDLE)
             heaters = [objects.get(name) or {} for name in ("extruder", "heater_bed")]
@@ -126,6 +122,7 @@ class Moonraker(Printer):
                 "target": printer.target,
                 "idle": usual if 0 < usual < LONG_IDLE_SECONDS else None,  # to Kalico, 0 is never
                 "timelapse": bool(earlier.get("timelapse") or printer.timelapse_parks),
+                **_stepping_aside(printer, printer.steps_aside(PAUSE)),
             }
 
     def pause(self, job: str, notes: Notes) -> None:
@@ -141,8 +138,8 @@ class Moonraker(Printer):
                 if not self._has_stale_pause(notes):
                     return
                 first.append("CLEAR_PAUSE")
-            lines, notes["aside"] = printer.pause(first), printer.steps_aside(PAUSE)
-            notes["shortfall"] = printer.why_not_lifted() if notes["aside"] else None
+            lines = printer.pause(first)
+            notes.update(_stepping_aside(printer, printer.steps_aside(PAUSE)))
         self._send(lines, notes)
         with contextlib.suppress(EdgeinferError), self._reading() as printer:
             if printer.state == "paused" and notes["ours"] is not False:
@@ -151,9 +148,8 @@ class Moonraker(Printer):
     def cancel(self, job: str, notes: Notes) -> None:
         with self._reading(job, notes) as printer:
             is_aside = printer.state == "paused" and self._holds(printer, notes) and not notes.get("shortfall")
-            lines, notes["aside"] = printer.cancel(is_aside), printer.steps_aside(CANCEL) and not is_aside
-            notes["shortfall"] = printer.why_not_lifted() if notes["aside"] else None
-        notes["cancelled"] = True
+            lines = printer.cancel(is_aside)
+            notes.update(_stepping_aside(printer, printer.steps_aside(CANCEL) and not is_aside), cancelled=True)
         self._send(lines, notes)
 
     def settle(self, notes: Notes) -> Landing:
@@ -276,8 +272,9 @@ class Moonraker(Printer):
             yield printer
 
     def _query(self, objects: Iterable[str]) -> Any:
+        names = "&".join(quote(name, "=,") for name in ("webhooks", *objects))
         try:
-            answer = self._api.call("/printer/objects/query?" + "&".join(quote(name, "=,") for name in objects))
+            answer = self._api.call(f"/printer/objects/query?{names}")
         except Refused as refusal:
             if refusal.status not in (404, 503):
                 raise
@@ -287,10 +284,19 @@ class Moonraker(Printer):
                     f"Klipper is {info['result']['klippy_state']} behind {self._api.name}"
                 ) from refusal
         with self._api.understanding():
-            return answer["result"]["status"]
+            found = answer["result"]["status"]
+            # After a shutdown, print_stats says "paused".
+            if (host := found.get("webhooks") or {}).get("state", "ready") != "ready":
+                cause = (host.get("state_message") or "").strip().partition("\n")[0]
+                raise EdgeinferError(f"Klipper reports {host['state']} behind {self._api.name}: {cause}")
+            return found
 
     def _run(self, lines: list[str], timeout: float | None = None) -> None:
         # Klipper's pause endpoint runs PAUSE too, but this way the guard has read exactly what is sent.
         if lines:
             _log.debug("To %s: %s", self._api.name, " | ".join(lines))
             self._api.call("/printer/gcode/script", {"script": "\n".join(lines)}, timeout or _SCRIPT_SECONDS)
+
+
+def _stepping_aside(printer: Klipper, aside: bool) -> Notes:
+    return {"aside": aside, "shortfall": printer.why_not_lifted() if aside else None}

@@ -119,11 +119,11 @@ class KlipperRig:
         return self
 
     def start_print(self, name="part.gcode", nozzle=210, z=30, then="", extruding=True, ending=""):
-        """Returns once the head is at X100 Y90 and `z`, where the job stays for ten minutes or until `finish`."""
+        """Returns once the head is at X100 Y90 and `z`, where the job stays for some minutes or until `finish`."""
         start = f"G90\nM82\nSET_GCODE_OFFSET X=0 Y=0 Z=0\nG28\nG92 E0\nM140 S{nozzle / 4}\nM109 S{nozzle}\n"
         start += f"SET_PRINT_STATS_INFO TOTAL_LAYER=200 CURRENT_LAYER=12\nG1 Z{z} F1500\n"
         start += f"G1 X100 Y90 E{7 * extruding}\n{then}\n"
-        (self.folder / "jobs" / name).write_text(start + "TICK\n" * 30_000 + ending, encoding="utf-8")
+        (self.folder / "jobs" / name).write_text(start + "TICK\n" * 10_000 + ending, encoding="utf-8")
         self.call("/printer/print/start", filename=name)
         until("the job's start", lambda: self.query("virtual_sdcard").file_position >= len(start))
         self.recorder(clear=True)

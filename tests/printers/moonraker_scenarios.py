@@ -1,0 +1,338 @@
+"""What goes wrong around a pause, on real Klipper. Run by test_moonraker.py."""
+
+import contextlib
+import json
+import threading
+
+import pytest
+
+from edgeinfer import EdgeinferError
+from edgeinfer.printers import moonraker
+from edgeinfer.printers.base import Landing, Unanswered
+from edgeinfer.printers.registry import open_printer
+from edgeinfer.watch.spec import WatchSpec
+from tests.support.contract import keeps_the_contract
+from tests.support.klipper import KlipperRig, until
+from tests.support.klipper.driving import connect, gcode_state, paused, prepared
+
+JOB = "part.gcode"
+FRAME = "SET_GCODE_VARIABLE MACRO=TIMELAPSE_TAKE_FRAME VARIABLE=takingframe VALUE={}\n"
+WEBCAMS = """
+cors_domains:
+  *://my.mainsail.xyz
+  http://ender.local:4409
+[webcam Nozzle]
+stream_url: http://localhost:8081/stream
+[webcam edgeinfer]
+service: iframe
+stream_url: http://127.0.0.1:8484/
+[webcam Side]
+stream_url: /webcam/?action=stream
+snapshot_url: /webcam/?action=snapshot
+"""
+
+
+@pytest.fixture(scope="module")
+def rig():
+    with KlipperRig("v3", moonraker=WEBCAMS, port=7126) as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["alone", "included"])
+def include(request):
+    return request.param
+
+
+@pytest.fixture
+def v3(rig, include):
+    return rig.load("v3", include)
+
+
+@contextlib.contextmanager
+def impatient():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(moonraker, "_SCRIPT_SECONDS", 0.1)
+        yield
+
+
+def queued(rig, printer, command="pause"):
+    """A request that waits behind a long macro. Its notes are those that a kill would leave."""
+    notes, waiting = prepared(printer), rig.recorder().waiting
+    with impatient(), pytest.raises(Unanswered):
+        getattr(printer, command)(JOB, json.loads(json.dumps(notes)))
+    until("the request", lambda: rig.recorder().waiting > waiting)
+    return notes
+
+
+def ahead(rig, script):
+    """Somebody else's script, waiting behind the long macro."""
+    (sending := threading.Thread(target=rig.run, args=(script,))).start()
+    until("the script", lambda: rig.recorder().waiting)
+    return sending
+
+
+@pytest.mark.parametrize("material", ["filament", "food"])
+def test_a_pause_behind_a_long_macro_runs_once_and_whole_even_after_a_restart(v3, material):
+    v3.start_print(nozzle=35)
+    v3.stall()
+    notes = queued(v3, connect(v3, material))
+    restarted = connect(v3, material)
+    with impatient(), pytest.raises(Unanswered):
+        restarted.settle(notes)
+    assert restarted.status().state == "printing"
+    v3.carry_on()
+    assert restarted.settle(dict(notes)) == Landing(ours=True)
+    assert v3.recorder().path[-1][2] == (40 if material == "food" else 50)
+    restarted.resume(JOB, notes)
+    assert v3.recorder().targets == ([] if material == "food" else [["extruder", 140], ["extruder", 35]])
+
+
+def test_a_persons_pause_that_gets_there_first_is_not_ours_and_still_resumes_hot(v3):
+    printer = connect(v3)
+    v3.start_print()
+    v3.stall()
+    person = ahead(v3, "PAUSE")
+    notes = queued(v3, printer)
+    v3.carry_on()
+    person.join()
+    assert printer.settle(notes).ours is False
+    v3.press("resume")
+    assert v3.query("extruder").target == 210
+
+
+def test_a_later_pause_is_not_taken_for_ours(v3):
+    printer = connect(v3)
+    v3.start_print()
+    notes, _ = paused(printer)
+    v3.press("resume")
+    until("the job to go on", lambda: v3.query("virtual_sdcard").file_position > notes["position"])
+    v3.press("pause")
+    assert printer.settle(notes).ours is False
+    assert paused(printer)[1].ours is False
+    assert v3.query("gcode_macro PRINTER_PARAM").hotend_temp == 210
+
+
+def test_a_pause_that_comes_after_the_print_leaves_nothing_behind(v3):
+    printer = connect(v3)
+    v3.start_print()
+    v3.stall()
+    person = ahead(v3, "CANCEL_PRINT")
+    notes = queued(v3, printer)
+    v3.carry_on()
+    person.join()
+    assert printer.settle(notes).ours is False
+    assert (v3.query("pause_resume").is_paused, v3.query("extruder").target) == (False, 0)
+
+
+def test_a_pause_left_over_from_between_prints_does_not_swallow_ours(v3):
+    v3.run("PAUSE_BASE")
+    v3.start_print()
+    assert (paused(connect(v3))[1], v3.state) == (Landing(ours=True), "paused")
+
+
+@pytest.mark.parametrize(
+    ("then", "cause"), [("M84", "not homed"), ("G1 Z254.8", "no room"), ("G1 Z250", None), ("G92 X-500", None)]
+)
+def test_a_head_that_was_not_lifted_is_reported(v3, then, cause):
+    v3.start_print(nozzle=34, then=then)
+    _, landing = paused(connect(v3, "food"))
+    assert (landing.ours, v3.state) == (True, "paused")
+    if cause:
+        assert cause in landing.shortfall
+        assert v3.recorder().path == []
+    else:
+        assert landing.shortfall is None
+        assert v3.recorder().path[-1][:3] == [5, 212, 254.5 if "Z" in then else 40]
+    v3.run("G28")
+
+
+def test_a_lift_that_fails_late_is_reported_in_klippers_words_and_leaves_the_modes(v3, include):
+    printer = connect(v3, "food")
+    v3.start_print(nozzle=34)
+    v3.stall()
+    macro = ahead(v3, "G1 Z252")
+    notes = queued(v3, printer)
+    v3.carry_on()
+    macro.join()
+    shortfall = printer.settle(notes).shortfall
+    assert shortfall is None if include else "Move out of range" in shortfall
+    assert v3.query("gcode_move").absolute_coordinates
+    v3.press("resume")
+    assert min(step[2] for step in v3.recorder().path) == 252
+
+
+def test_a_pause_that_an_earlier_release_made_is_resumed_safely(v3):
+    v3.start_print("earlier.gcode", z=2)
+    v3.press("pause")
+    v3.press("cancel")
+    v3.start_print(nozzle=34)
+    state = gcode_state(v3)
+    v3.run("PAUSE_BASE")
+    v3.run(
+        "SET_IDLE_TIMEOUT TIMEOUT=43200\nSAVE_GCODE_STATE NAME=edgeinfer\nG91\nG1 Z10.00 F300\nG90\nG1 X5 Y212 F3000"
+    )
+    v3.run("RESTORE_GCODE_STATE NAME=edgeinfer")
+    connect(v3, "food").resume(JOB, None)
+    record = v3.recorder()
+    assert (gcode_state(v3), record.targets, record.idle_timeout) == (state, [], 99999999)
+    assert min(step[2] for step in record.path) == 30
+
+
+def test_the_printers_own_pause_is_resumed_on_the_owners_word_but_not_on_food(v3):
+    v3.start_print()
+    v3.press("pause")
+    with pytest.raises(EdgeinferError, match=r"unsafe for food.*M109"):
+        connect(v3, "food").resume(JOB, None)
+    connect(v3).resume(JOB, None)
+    v3.wait_for_state("printing")
+    assert v3.query("extruder").target == 210
+
+
+def test_a_sensors_pause_is_not_resumed_without_filament(v3):
+    printer = connect(v3)
+    v3.start_print()
+    v3.recorder(filament=False)
+    until("the sensor's pause", lambda: v3.query("pause_resume").is_paused)
+    with pytest.raises(EdgeinferError, match="runout finds no filament"):
+        printer.resume(JOB, None)
+    v3.recorder(filament=True)
+    printer.resume(JOB, None)
+    v3.wait_for_state("printing")
+
+
+def test_it_keeps_the_contract(v3):
+    keeps_the_contract(connect(v3), v3.start_print)
+
+
+def test_with_the_include_a_late_request_does_not_reach_the_same_file_started_again(rig):
+    printer = connect(rig.load("v3", include=True))
+    for command in ("pause", "cancel"):
+        rig.start_print()
+        until("some time to pass", lambda: printer.status().elapsed > 0.3)
+        rig.stall()
+        person = ahead(rig, f"CANCEL_PRINT\nSDCARD_PRINT_FILE FILENAME={JOB}")
+        notes = queued(rig, printer, command)
+        rig.carry_on()
+        person.join()
+        assert printer.settle(notes).ours is False
+        rig.wait_for_state("printing")
+        rig.press("cancel")
+
+
+def test_a_pause_that_the_file_asks_for_is_safe_for_food(rig):
+    printer = connect(rig.load("v3", include=True), "food")
+    rig.start_print(nozzle=34, ending="PAUSE ; add the filling\nG1 X101\n")
+    printer.begin()
+    rig.recorder(hurry=True)
+    rig.wait_for_state("paused")
+    printer.resume(JOB, None)
+    rig.wait_for_state("complete")
+    record = rig.recorder()
+    assert (record.targets, [step[:3] for step in record.path[-3:]]) == (
+        [],
+        [[100, 90, 40], [100, 90, 30], [101, 90, 30]],
+    )
+
+
+def test_status_tells_a_heat_soak_from_printing_and_a_shutdown_from_a_pause(rig):
+    printer = connect(rig.load("v3", include=True))
+    rig.start_print(extruding=False)
+    status = printer.status()
+    assert (status.state, status.file, status.extruded, status.heating) == ("printing", JOB, 0, False)
+    assert (status.layer, status.height) == (12, 30)
+    assert status.elapsed > 0 and 0 < status.progress < 1
+    rig.run("G1 E4")
+    assert printer.status().extruded == 4
+    notes = prepared(printer)
+    rig.call("/printer/emergency_stop")
+    rig.wait_for_state("paused")
+    with pytest.raises(EdgeinferError, match=r"shutdown.*webhooks request"):
+        printer.status()
+    with pytest.raises(EdgeinferError, match=r"shutdown.*webhooks request"):
+        printer.resume(JOB, notes)
+
+
+def test_a_resume_that_answers_ok_and_does_not_resume_is_an_error(rig):
+    printer = connect(rig.load("timelapse"))
+    rig.start_print()
+    notes, _ = paused(printer)
+    rig.recorder(cold=True)
+    with pytest.raises(EdgeinferError, match="did not resume: The nozzle is too cold"):
+        printer.resume(JOB, notes)
+    rig.press("cancel")
+    printer.restore(notes)
+
+
+@pytest.mark.parametrize(
+    ("usual", "meanwhile", "held", "after"), [(86400, 0, 86400, 86400), (77, 0, 43200, 77), (77, 5000, 43200, 5000)]
+)
+def test_the_idle_timeout_is_never_shortened_and_is_put_back_unless_changed(rig, usual, meanwhile, held, after):
+    printer = connect(rig.load("timelapse"), "food")
+    rig.start_print(then=f"SET_IDLE_TIMEOUT TIMEOUT={usual}")
+    first, _ = paused(printer)
+    rig.run("RESUME_BASE")
+    rig.wait_for_state("printing")
+    notes, _ = paused(printer, earlier=first)
+    assert rig.recorder().idle_timeout == held
+    if meanwhile:
+        rig.run(f"SET_IDLE_TIMEOUT TIMEOUT={meanwhile}")
+    printer.resume(JOB, notes)
+    connect(rig, "food").restore(notes)
+    assert (rig.recorder().idle_timeout, rig.query("gcode_macro TIMELAPSE_TAKE_FRAME").enable) == (after, True)
+
+
+@pytest.mark.parametrize("included", [False, True])
+def test_a_timelapse_neither_swallows_nor_undoes_our_pause(rig, included):
+    printer = connect(rig.load("timelapse", included))
+    rig.start_print()
+    rig.run(FRAME.format(True) + "TIMELAPSE_TAKE_FRAME")
+    assert [step[2:] for step in rig.recorder().path] == [[30, rig.query("toolhead").position[3]]], (
+        "the pack's PAUSE ran"
+    )
+    assert (printer.status().state, printer.status().passing) == ("paused", True)
+    with pytest.raises(EdgeinferError, match="timelapse"):
+        printer.resume(JOB, None)
+
+    def end_the_frame():
+        until("the request", lambda: not rig.query("gcode_macro TIMELAPSE_TAKE_FRAME").enable)
+        rig.run(FRAME.format(False))
+
+    (frame := threading.Thread(target=end_the_frame)).start()
+    notes, landing = paused(printer)
+    frame.join()
+    assert landing == Landing(ours=True)
+    rig.run("TIMELAPSE_TAKE_FRAME")
+    assert (printer.status().state, printer.status().passing) == ("paused", False)
+    printer.resume(JOB, notes)
+    printer.restore(notes)
+    assert rig.query("gcode_macro TIMELAPSE_TAKE_FRAME").enable
+
+
+@pytest.mark.parametrize("included", [False, True])
+def test_a_delta_parks_inside_its_circle_and_below_its_cone(rig, included):
+    printer = connect(rig.load("bare", included, shape="delta"), "food", lift=100)
+    rig.start_print(nozzle=34, z=120)
+    assert paused(printer)[1] == Landing(ours=True)
+    head = rig.query("toolhead")
+    assert head.position[:3] == pytest.approx([0, head.axis_maximum[1] - 15, head.cone_start_z - 0.5], abs=0.01)
+
+
+def test_an_include_that_is_not_last_is_reported_and_worked_round(rig):
+    printer = connect(rig.load("bare", include=True, after="[include v3.cfg]\n"), "food")
+    assert not printer.include_is_active()
+    pause, resume, cancel, advice = printer.concerns()
+    assert "Pause button is unsafe for food: PAUSE runs `M104 S140`" in pause
+    assert "Resume button is unsafe for food: RESUME runs `G1 E" in resume
+    assert "Cancel button is unsafe for food: CANCEL_PRINT runs `TURN_OFF_HEATERS`" in cancel
+    assert "put [include edgeinfer.cfg] last" in advice
+    rig.start_print(nozzle=34)
+    notes, landing = paused(printer)
+    printer.resume(JOB, notes)
+    assert (landing, rig.recorder().targets) == (Landing(ours=True), [])
+
+
+def test_the_beds_webcam_comes_first_on_the_front_ends_ports(rig):
+    side, nozzle = open_printer(WatchSpec(printer="moonraker://127.0.0.1:7126")).cameras()
+    ports = [f"http://127.0.0.1:{port}/webcam/?action=snapshot" for port in (80, 4409, 4408)]
+    assert (side.name, side.url, *side.fallbacks) == ("Side", *ports)
+    assert (nozzle.name, nozzle.url, nozzle.fallbacks) == ("Nozzle", "http://127.0.0.1:8081/stream", ())
