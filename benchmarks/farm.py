@@ -8,6 +8,7 @@ Frame to verdict runs from the camera's last byte to the line on the watch's sta
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,14 @@ from tests.support.mosquitto import Mosquitto
 from tests.support.servers import http_server
 
 WARM_UP = 12
-PRINTING = json.dumps({"result": {"status": {"print_stats": {"state": "printing", "print_duration": 900}}}}).encode()
+
+
+def printing():
+    now = time.monotonic()
+    stats = {"state": "printing", "filename": "part.gcode", "total_duration": now, "filament_used": now}
+    config = {"config": {}, "settings": {}}
+    objects = {"print_stats": stats, "pause_resume": {"is_paused": False}, "configfile": config}
+    return json.dumps({"result": {"status": objects}}).encode()
 
 
 def usage(pid):
@@ -36,11 +44,11 @@ def usage(pid):
 
 
 class Farm:
-    def __init__(self, folder, broker, printers, hung=0, interval=2.0, jpegs=None):
+    def __init__(self, folder, broker, printers, hung=0, interval=2.0, jpegs=None, open_files=None):
         self.jpegs, self.over = jpegs or [scene.jpeg(seed) for seed in range(3)], threading.Event()
         self.hung, self.served, self.counts = {str(at) for at in range(hung)}, {}, defaultdict(int)
         self.verdicts, self.problems, self.frames, self.keeping = defaultdict(list), set(), 0, True
-        self._server = http_server(self._answer)
+        self._server = http_server(self._answer, keep_alive=True)
         url = self._server.__enter__()
         lines = [
             f'data = "{tempfile.mkdtemp(dir=folder)}"',
@@ -51,12 +59,15 @@ class Farm:
         (path := Path(folder, "farm.toml")).write_text("\n".join(lines))
         command = [sys.executable, "-m", "edgeinfer", "watch", "--config", path, "--json"]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        if open_files:
+            resource.prlimit(self.process.pid, resource.RLIMIT_NOFILE, (open_files, open_files))
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _answer(self, request):
         _, name, what, *_ = request.path.split("/")
+        request.rfile.read(int(request.headers.get("Content-Length", 0)))
         if what != "camera":
-            request.reply(PRINTING)
+            request.reply(printing())
         elif name in self.hung:
             self.over.wait(30)
         else:

@@ -84,6 +84,7 @@ _WORDS = {
     "watched_again": "the print is watched again",
     "caution": "caution: {reason}",
     "resumed": "the print goes on",
+    "reloaded": "the farm's file has been read again",
     "reminder": "the printer has been paused for {minutes} minutes",
     "printer": "the printer is {state}",
     "problem": "{part}: {reason}",

@@ -13,10 +13,13 @@ from tests.support.programs import program
 
 
 @contextlib.contextmanager
-def http_server(answer, tls=None):
+def http_server(answer, tls=None, keep_alive=False):
     """Serves GET and POST by calling answer(request), and yields its URL."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1" if keep_alive else "HTTP/1.0"
+        disable_nagle_algorithm = True
+
         def do_GET(self):
             with contextlib.suppress(OSError):
                 answer(self)
@@ -25,7 +28,7 @@ def http_server(answer, tls=None):
 
         def reply(self, body=b"", status=200, **headers):
             self.send_response(status)
-            for name, value in headers.items():
+            for name, value in (headers | ({"Content_Length": len(body)} if keep_alive else {})).items():
                 self.send_header(name.replace("_", "-"), value)
             self.end_headers()
             self.wfile.write(body)
@@ -34,6 +37,7 @@ def http_server(answer, tls=None):
             pass
 
     with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        server.socket.listen(512)  # a whole farm may call at once
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
