@@ -55,13 +55,16 @@ class HeldCamera:
             return self._camera.newest()
         except EdgeinferError as error:
             trouble = f"{error}; close other viewers of the camera, and if that fails restart the printer when idle"
-            self.close()
-            self._backoff.fail(trouble)
+            self._let_go(trouble)
             with contextlib.suppress(EdgeinferError):
                 self._switch_on()
             raise EdgeinferError(trouble) from error
 
     def close(self) -> None:
+        self._let_go(f"{self._url} was closed a moment ago, and is given time to free its slot")
+
+    def _let_go(self, trouble: str) -> None:
         camera, self._camera = self._camera, None
         if camera is not None:
+            self._backoff.fail(trouble)
             camera.close()

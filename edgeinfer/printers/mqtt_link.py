@@ -26,7 +26,7 @@ class MqttLink:
         if tls:
             self._client.tls_set_context(tls)
         messages: list[tuple[str, Report]] = []
-        codes: list[int] = []
+        codes: list[Any] = []
         self._messages, self._codes = messages, codes
         self._client.on_connect = lambda _, __, ___, code, *____: codes.append(getattr(code, "value", code))
         self._client.on_message = lambda _, __, one: messages.append((one.topic, table(parsed(one.payload))))

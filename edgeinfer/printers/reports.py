@@ -8,9 +8,9 @@ from typing import Any
 Report = dict[str, Any]
 
 
-def parsed(text: bytes | str) -> Any:
+def parsed(data: bytes | bytearray | str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(data)
     except (ValueError, RecursionError):
         return None
 

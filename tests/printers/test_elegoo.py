@@ -31,6 +31,17 @@ def test_a_camera_with_no_slot_free_is_not_made_worse(scripted, monkeypatch):
     assert machine.camera.made == 1
 
 
+def test_a_camera_that_is_closed_after_each_frame_is_not_opened_for_each(scripted, jpeg, monkeypatch):
+    machine, printer = scripted("centauri")
+    monkeypatch.setattr("edgeinfer.printers.linked.RETRY_SECONDS", 60)
+    machine.picture, camera = lambda: jpeg, printer.cameras()[0].connect()
+    camera.newest()
+    camera.close()  # as the watch does while the picture is frozen
+    with pytest.raises(EdgeinferError, match="time to free its slot"):
+        camera.newest()
+    assert machine.camera.made == 1
+
+
 @pytest.mark.parametrize("family", BOTH)
 def test_too_many_clients_is_named(scripted, family):
     machine, printer = scripted(family)

@@ -52,7 +52,7 @@ def certificate(folder, name, issuer=None):
 class ScriptedBambu(Machine):
     secret = "73c9e41b"
 
-    def __init__(self, folder, model="P1", firmware="01.06.00.00"):
+    def __init__(self, folder, model="P1", firmware="01.06.00.00", size=(320, 240)):
         super().__init__()
         self.model, self.serial, self.firmware = model, SERIALS[model], firmware
         self.is_locked = self.ignores_commands = False
@@ -66,7 +66,7 @@ class ScriptedBambu(Machine):
         self._broker = InnerBroker(self, folder, "bblp", self.secret, topics, self._hear, self.certificate)
         self.network = Network(self, self._broker.port, slots=4)
         if model == "H2":
-            self._video = self.enter_context(rtsp_camera(lambda: self.picture(), 320, 240))
+            self._video = self.enter_context(rtsp_camera(lambda: self.picture(), *size))
         self._camera_port = self.listen(self._serve_camera)
         address = f"bambu://{HOST}:{self.network.port}/{self.serial}?camera_port={self._camera_port}"
         self.settings = {"printer": address, "api_key": self.secret, "ca_file": str(self.ca[0])}
