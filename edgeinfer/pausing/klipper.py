@@ -45,6 +45,7 @@ class Klipper:
         self.state: str = objects["print_stats"]["state"]
         self.file: str = objects["print_stats"].get("filename") or ""
         self.elapsed: float = objects["print_stats"].get("total_duration") or 0
+        self.has_fed: bool = (objects["print_stats"].get("filament_used") or 0) > 0
         self.is_paused: bool | None = self._field("pause_resume", "is_paused")
         self.file_position: int | None = self._field("virtual_sdcard", "file_position")
         self.idle_timeout: float | None = self._field("idle_timeout", "idle_timeout")

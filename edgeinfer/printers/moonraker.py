@@ -142,7 +142,7 @@ class Moonraker(Printer):
             notes.update(_stepping_aside(printer, printer.steps_aside(PAUSE)))
         self._send(lines, notes)
         with contextlib.suppress(EdgeinferError), self._reading() as printer:
-            if printer.state == "paused" and notes["ours"] is not False:
+            if printer.state == "paused" and notes["ours"] is not False and self._continues(printer, job, notes):
                 notes["position"] = printer.file_position
 
     def cancel(self, job: str, notes: Notes) -> None:
@@ -157,7 +157,11 @@ class Moonraker(Printer):
         traced = Console(self._api).landing(notes["token"])
         seen = Landing(notes.get("ours")) if traced is None or notes.get("ours") is False else traced
         with self._reading() as printer:
-            if not self._continues(printer, notes["job"], notes):
+            is_over = not self._continues(printer, notes["job"], notes)
+            if is_over and traced and traced.ours and self._stopped_the_next_print(printer, notes):
+                notes.update(job=printer.file, elapsed=0)
+                is_over = False
+            if is_over:
                 if printer.is_paused and printer.state != "paused":
                     self._run(printer.mending_stray_pause())
                 if not notes.get("cancelled"):
@@ -256,6 +260,12 @@ class Moonraker(Printer):
             return notes.get("ours") is not False and notes["position"] == printer.file_position
         traced = Console(self._api).landing(notes["token"])
         return traced is not None and traced.ours is True
+
+    @staticmethod
+    def _stopped_the_next_print(printer: Klipper, notes: Notes) -> bool:
+        """Only the include file can prevent it, when a cancel and a start were waiting ahead of our pause."""
+        unseen = "position" not in notes and not notes.get("cancelled")
+        return unseen and not printer.include_is_active and printer.state == "paused" and not printer.has_fed
 
     @staticmethod
     def _continues(printer: Klipper, job: str, notes: Notes | None) -> bool:

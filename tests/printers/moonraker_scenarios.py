@@ -204,6 +204,19 @@ def test_it_keeps_the_contract(v3):
     keeps_the_contract(connect(v3), v3.start_print)
 
 
+def test_without_the_include_a_pause_that_reaches_the_next_print_is_owned_up_to(rig):
+    printer = connect(rig.load("v3"))
+    rig.start_print("next.gcode")
+    rig.press("cancel")
+    rig.start_print()
+    rig.stall()
+    person = ahead(rig, "CANCEL_PRINT\nSDCARD_PRINT_FILE FILENAME=next.gcode")
+    notes = queued(rig, printer)
+    rig.carry_on()
+    person.join()
+    assert (printer.settle(notes).ours, printer.status().job, rig.state) == (True, "next.gcode", "paused")
+
+
 def test_with_the_include_a_late_request_does_not_reach_the_same_file_started_again(rig):
     printer = connect(rig.load("v3", include=True))
     for command in ("pause", "cancel"):

@@ -11,11 +11,17 @@ msgproto.MessageParser.lookup_command = lambda self, text: msgproto.MessageForma
 msgproto.MessageParser.lookup_msgid = lambda self, text: 1
 msgproto.MessageParser.create_command = lambda self, text: [1]
 
-# Klipper answers queries four times a second, and rests for a second when it restarts.
-webhooks.SUBSCRIPTION_REFRESH_TIME = 0.025
+# Klipper rests for a second when it restarts.
 printer.time = SimpleNamespace(**vars(printer.time) | {"sleep": lambda _: None})
 
-load_modules = printer.Printer._load_modules
+load_modules, handle_query = printer.Printer._load_modules, webhooks.QueryStatusHelper._handle_query
+
+
+def at_once(self, *arguments, **options):
+    """Klipper answers queries only four times a second."""
+    if self.query_timer is not None:
+        self.printer.get_reactor().update_timer(self.query_timer, 0)
+    handle_query(self, *arguments, **options)
 
 
 def with_the_recorder(self, config):
@@ -24,5 +30,5 @@ def with_the_recorder(self, config):
     self.printer_modules["recorder"] = next(module for module in here if module.name == "recorder")
 
 
-printer.Printer._load_modules = with_the_recorder
+printer.Printer._load_modules, webhooks.QueryStatusHelper._handle_query = with_the_recorder, at_once
 sys.exit(printer.main())
