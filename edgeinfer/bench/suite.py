@@ -8,8 +8,8 @@ import edgeinfer
 from edgeinfer.bench import kernel_cases, kernel_runs, lab_runs, model_runs, scene, startup
 from edgeinfer.bench.peers import PlainWay
 from edgeinfer.bench.timing import Result
-from edgeinfer.pausing.moves import DEFAULT_MODELS
 from edgeinfer.runtime.modelfile import shipped_models
+from edgeinfer.watch.spec import DEFAULT_MODELS
 
 
 def kernel_results(seconds: float) -> Iterator[Result]:

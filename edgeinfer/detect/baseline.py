@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
+from edgeinfer.runtime.score_map import regridded
+
 # Logits here are relative to the warning threshold, so a place is suspicious above 0.
 CALM = -1.0
 _STRONGER = 1.0  # more than this above the known level is another thing, not the same one moved
 
 
 def widened(grid: np.ndarray) -> np.ndarray:
-    """Each place takes the highest of itself and its eight neighbours."""
-    padded = np.pad(grid, 1, "edge")
-    rows = np.maximum(np.maximum(padded[:-2], padded[1:-1]), padded[2:])
-    return np.maximum(np.maximum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
-
-
-def regridded(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if grid.shape == shape:
-        return grid
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(grid.shape, shape, strict=True)
-    )
-    return grid[np.ix_(rows, columns)]
+    """Each place takes the highest value of itself and its eight neighbours."""
+    for _ in range(2):
+        wider = grid.copy()
+        np.maximum(wider[1:], grid[:-1], out=wider[1:])
+        np.maximum(wider[:-1], grid[1:], out=wider[:-1])
+        grid = wider.T
+    return grid
 
 
 class Baseline:
@@ -38,6 +34,10 @@ class Baseline:
             return
         seen = np.where(logits > 0, np.minimum(logits, at_most), CALM)
         self.level = np.maximum(regridded(self.level, logits.shape), widened(seen))
+
+    @property
+    def knows_any(self) -> bool:
+        return bool((self.level > CALM).any())
 
     def forget(self) -> None:
         self.level = np.full_like(self.level, CALM)

@@ -1,23 +1,25 @@
-"""One frame's way through the picture check, the model and the alarm."""
+"""One frame's way through the picture check, the model's two looks and the alarm."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgeinfer.detect.alarm import Alarm
+from edgeinfer.detect import areas
+from edgeinfer.detect.alarm import DEFECT, Alarm
+from edgeinfer.detect.cadence import SECONDS, Cadence
 from edgeinfer.detect.freshness import FROZEN, Freshness
 from edgeinfer.detect.picture import why_unusable
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.runtime.model import DEFECT, Model
+from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.runtime.score_map import logit_of
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.view import Box, Orientation
 from edgeinfer.watch.spec import WatchSpec
 
-_IGNORED_LOGIT = -10.0
 _SPOILED_BRIDGED = 10  # frames in a row, across which evidence still adds up
 
 
@@ -36,41 +38,66 @@ class Judge:
         self.orientation = Orientation()
         self.cautious = False
         """For unvalidated teaching on a base that may pause: it can lower the base's scores, but not raise them."""
+        self.live = False
+        """Whether the second look keeps to its share of the processor. Without it, a replay always ends the same."""
+        self.stretch = 1.0
+        """How many times longer the second look waits, in a farm that is overloaded."""
+        self.cadence = Cadence()
         self.begin()
 
     @property
     def may_pause(self) -> bool:
         return self.model.may_pause or self.cautious
 
+    @property
+    def slowdown(self) -> str | None:
+        """A sentence for the owner, while the second look comes less often than it should."""
+        return self.cadence.slowdown(self.stretch) if self.live and self.model.second_look else None
+
     def configure(self, settings: WatchSpec) -> None:
         """New settings apply from the next frame, and the evidence so far stands."""
         self.settings = settings
-        self.alarm.configure(settings, self.model.thresholds)
+        self.alarm.configure(settings, *self.model.both_thresholds)
 
     def begin(self, *, bed_is_empty: bool = False) -> None:
-        self.alarm = Alarm(self.settings, self.model.thresholds, bed_is_empty=bed_is_empty)
+        self.alarm = Alarm(self.settings, *self.model.both_thresholds, bed_is_empty=bed_is_empty)
         self._freshness, self._spoiled = Freshness(), 0
         self._previous = Verdict()
+        self._second_map: np.ndarray | None = None
+        self._second_at = -math.inf
+        self.cadence.begin()
 
-    def judge(self, frame: Frame, seconds: float) -> Verdict:
+    def judge(self, frame: Frame, seconds: float, moving: bool | None = None) -> Verdict:
+        """`moving` is whether the printer lays material down, where that is known."""
         try:
-            rgb = self._without_ignored(frame.rgb(self.model.input_size))
+            rgb = self._for_first_look(frame)
         except EdgeinferError as error:
             return self.blind(str(error))
-        if self._freshness.is_repeat(rgb, seconds):
+        if self._freshness.is_repeat(rgb, seconds, moving):
             return self.blind(FROZEN) if self._freshness.is_frozen and not self._previous.cannot_see else self._previous
-        self._previous = self._assess(rgb)
-        prediction = self._previous.prediction
-        if prediction is None:
-            return self.blind(self._previous.cannot_see or "")
+        if reason := why_unusable(rgb):
+            self._previous = self.blind(reason)
+            return self._previous
         self._spoiled = 0
-        whole = np.full((1, 1), logit_of(prediction.scores[DEFECT]))
-        places = whole if prediction.places is None else prediction.places
-        return Verdict(None, prediction, self.alarm.update(seconds, places))
+        first, second = self._first_look(rgb), None
+        hurry = self.alarm.is_suspicious and self.alarm.progress < 1 and not self.alarm.in_grace
+        if self.model.second_look and self.cadence.is_due(seconds, hurry=hurry, stretch=self.stretch, live=self.live):
+            with self.cadence.looking():
+                second = self._second_map = self._second_look(self.model.second_look, frame)
+            self._second_at = seconds
+        # The score that is shown keeps the second look's part until the next one, or it would jump with each.
+        is_recent = seconds - self._second_at <= min(1.5 * SECONDS, self.settings.hold)
+        self._previous = Verdict(prediction=self.model.together(first, self._second_map if is_recent else None))
+        score_map = np.full((1, 1), logit_of(first.scores[DEFECT])) if first.places is None else first.places
+        return Verdict(None, self._previous.prediction, self.alarm.update(seconds, score_map, second))
 
     def look(self, frame: Frame) -> Verdict:
-        """Judge a frame for show, leaving the alarm as it is."""
-        return self._assess(self._without_ignored(frame.rgb(self.model.input_size)))
+        """Judge a frame for show, with both looks, leaving the alarm as it is."""
+        rgb, stronger = self._for_first_look(frame), self.model.second_look
+        if reason := why_unusable(rgb):
+            return Verdict(cannot_see=reason)
+        second = self._second_look(stronger, frame) if stronger else None
+        return Verdict(prediction=self.model.together(self._first_look(rgb), second))
 
     def blind(self, reason: str) -> Verdict:
         self._spoiled += 1
@@ -78,33 +105,32 @@ class Judge:
             self.alarm.interrupt()
         return Verdict(cannot_see=reason)
 
-    def _assess(self, rgb: np.ndarray) -> Verdict:
-        if reason := why_unusable(rgb):
-            return Verdict(cannot_see=reason)
+    def _for_first_look(self, frame: Frame) -> np.ndarray:
+        return areas.painted_over(frame.rgb(self.model.input_size), self.settings.ignore)
+
+    def _first_look(self, rgb: np.ndarray) -> Prediction:
         outputs = self.model.run(self.model.prepare(self.orientation.apply(rgb)))
         if "places" in outputs:
-            places = (
-                np.minimum(outputs["places"], outputs["base_places"]) if self.cautious else outputs["places"].copy()
-            )
-            for box in self.settings.ignore:
-                places[0, 0][_window(self.orientation.to_view(box), places.shape[2:])] = _IGNORED_LOGIT
-            outputs["places"] = places
-        return Verdict(prediction=self.model.interpret(outputs))
+            outputs["places"] = self._score_map(outputs, areas.WHOLE)[None, None]
+        return self.model.interpret(outputs)
 
-    def _without_ignored(self, rgb: np.ndarray) -> np.ndarray:
-        """Paint over ignored areas, or the network would still see them from the places next door."""
-        rgb = np.array(rgb, order="C") if self.settings.ignore else np.ascontiguousarray(rgb)
-        for box in self.settings.ignore:
-            rgb[_window(box, rgb.shape)] = 0
-        if self.settings.ignore:
-            grey = int(rgb[::8, ::8].mean())
-            for box in self.settings.ignore:
-                rgb[_window(box, rgb.shape)] = grey
-        return rgb
+    def _second_look(self, model: Model, frame: Frame) -> np.ndarray:
+        part = areas.close_up(self.settings.area)
+        across, down = part.right - part.left, part.bottom - part.top
 
+        def size_for(height: int, width: int) -> tuple[int, int]:
+            rows, columns = model.input_size(math.ceil(height * down), math.ceil(width * across))
+            return round(rows / down), round(columns / across)
 
-def _window(box: Box, shape: tuple[int, ...]) -> tuple[slice, slice]:
-    height, width = shape[:2]
-    return slice(round(box.top * height), round(box.bottom * height)), slice(
-        round(box.left * width), round(box.right * width)
-    )
+        rgb = areas.painted_over(frame.rgb(size_for), self.settings.ignore)
+        outputs = model.run(model.prepare(self.orientation.apply(rgb[areas.window(part, rgb.shape)])))
+        model.interpret(outputs)  # refuses scores that are not numbers
+        return self._score_map(outputs, part)
+
+    def _score_map(self, outputs: dict[str, np.ndarray], part: Box) -> np.ndarray:
+        """Over the whole picture as it is shown, from a look at `part` of the camera's."""
+        logits = outputs["places"]
+        logits = np.minimum(logits, outputs.get("base_places", logits)) if self.cautious else logits
+        to_view, area = self.orientation.to_view, self.settings.area
+        whole = areas.in_whole_picture(logits[0, 0], to_view(part))
+        return areas.masked(whole, to_view(area) if area else None, [to_view(box) for box in self.settings.ignore])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer import kernels
+from edgeinfer.runtime.scale import resized
 
 MAX_INPUT_PIXELS = 4096 * 4096
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -28,6 +29,8 @@ class ImageInput:
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     colour: str = "rgb"
     channels_last: bool = False
+    bicubic: bool = False
+    """Whether a smaller picture is enlarged smoothly: area averaging would leave steps along thin strands."""
 
     def __post_init__(self) -> None:
         if not all(isinstance(side, int) for side in (self.height, self.width, self.step)):
@@ -53,6 +56,8 @@ class ImageInput:
         return self.at_size(rgb, self.size_for(*rgb.shape[:2]))
 
     def at_size(self, rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        if self.bicubic and rgb.shape[0] * rgb.shape[1] < size[0] * size[1]:
+            rgb = resized(rgb, size)
         if self.colour == "slices":
             planes = (rgb.transpose(2, 0, 1) / np.float32(255) - self.mean[0]) / self.std[0]
         elif self.colour == "grey":

@@ -19,6 +19,7 @@ from edgeinfer.runtime.stages import build_stage
 from edgeinfer.runtime.volumes import Volumes
 
 OK, DEFECT = "ok", "defect"
+SECOND_LOOK = "second_look"
 
 
 class Model:
@@ -48,10 +49,23 @@ class Model:
                 for stage in manifest["stages"]
             ]
             self._check_wiring()
+            self.second_look: Model | None = None
+            """A slower and stronger detector in the same file."""
+            if SECOND_LOOK in manifest:
+                inner = {"name": self.name, "labels": self.labels} | manifest[SECOND_LOOK]
+                if SECOND_LOOK in inner or "places" not in self._roles.keys() & inner["outputs"].keys():
+                    raise ValueError("it takes two looks, each with a score map")
+                self.second_look = Model(ModelFile(inner, file.members, file.origin), threads=threads, backend=backend)
+            self.predict_size = (self.second_look or self).input_size
+            """How large a picture must be decoded for `predict`. `input_size` is enough for the first look."""
         except EdgeinferError:
             raise
         except Exception as error:  # ONNX Runtime's errors have no narrower base class
             raise EdgeinferError(f"{file.origin} is damaged ({type(error).__name__}: {one_line(error)})") from error
+
+    @property
+    def both_thresholds(self) -> tuple[dict[str, float], dict[str, float] | None]:
+        return self.thresholds, self.second_look.thresholds if self.second_look else None
 
     def _check_wiring(self) -> None:
         written = {spec.name for spec in self._inputs}
@@ -86,7 +100,12 @@ class Model:
             field = self.scale.applied(_as_rgb(rgb), microns_per_pixel)
             if not fields.is_one_patch(field, self.input, scale_is_stated=microns_per_pixel is not None):
                 return self.tiles.examine(field, self.input, self.labels, self._whole, self.thresholds.get("review", 0))
-        return self._whole(rgb)
+        return self.together(self._whole(rgb), self.second_look.predict(rgb).places if self.second_look else None)
+
+    def together(self, first: Prediction, second_map: np.ndarray | None) -> Prediction:
+        if first.places is None or second_map is None:
+            return first
+        return self.interpret({"places": score_map.merged(first.places, second_map)[None, None]})
 
     def check_scale(self, microns_per_pixel: float | None) -> None:
         if microns_per_pixel is not None:
@@ -109,7 +128,7 @@ class Model:
         return {spec.name: spec.prepare(rgb) for spec in self._inputs}
 
     def run(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The model's outputs by role: places, features, logits, probabilities or pixel_logits."""
+        """The first look's outputs by role: places, features, logits, probabilities or pixel_logits."""
         tensors = dict(inputs)
         try:
             with self.turn():

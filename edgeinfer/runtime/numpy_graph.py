@@ -21,7 +21,7 @@ class NumpyGraph:
         constants: dict[str, Any] = {"": None}  # ONNX writes an omitted input as the empty name
         for name, weight in plan["weights"].items():
             flat = np.frombuffer(graph, weight["dtype"], math.prod(weight["shape"]), weight["offset"])
-            constants[name] = flat.reshape(weight["shape"]).copy()  # aligned, as BLAS needs
+            constants[name] = np.require(flat.reshape(weight["shape"]), requirements="A")  # aligned, as BLAS needs
         self._nodes = []
         for node in plan["nodes"]:
             if node["op"] not in OPERATORS:

@@ -39,8 +39,23 @@ def _dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int 
     return y
 
 
+def _quantize_to_fit(x: Array) -> list[Array]:
+    low, high = np.minimum(x.min(), np.float32(0)), np.maximum(x.max(), np.float32(0))
+    scale = np.array((high - low) / 255 or 1, np.float32)
+    zero = np.array(np.rint(-low / scale), np.uint8)
+    return [_quantize(x, scale, zero), scale, zero]
+
+
+def _integer_product(a: Array, b: Array, a_zero: Array | None = None) -> Array:
+    """In float32, which BLAS has. Weights are widened for one product at a time, so that they stay small in memory."""
+    centred = a.astype(np.float32)
+    centred -= 0 if a_zero is None else a_zero.reshape(())
+    return (centred @ b.astype(np.float32)).astype(np.int32)
+
+
 def _softmax(x: Array, *, axis: int = -1) -> Array:
-    y = np.exp(x - x.max(axis, keepdims=True))
+    y = x - x.max(axis, keepdims=True)
+    np.exp(y, out=y)
     y /= y.sum(axis, keepdims=True)
     return y
 
@@ -163,6 +178,7 @@ def _reducer(function: Callable[..., Array]) -> Callable[..., Array]:
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
+    "Abs": lambda x: np.abs(x),
     "Add": lambda a, b: a + b,
     "AveragePool": average_pool,
     "BatchNormalization": _batch_norm,
@@ -173,6 +189,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "DequantizeLinear": _dequantize,
     "Div": _divide,
     "Dropout": lambda x, ratio=None, training=None, *, seed=0: x,
+    "DynamicQuantizeLinear": _quantize_to_fit,
     "Erf": _erf,
     "Exp": lambda x: np.exp(x),
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.tolist()))),
@@ -190,12 +207,14 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LeakyRelu": lambda x, *, alpha=0.01: np.where(x < 0, alpha * x, x),
     "LogSoftmax": _log_softmax,
     "MatMul": lambda a, b: np.ascontiguousarray(a) @ np.ascontiguousarray(b),  # strided stacks bypass BLAS
+    "MatMulInteger": _integer_product,
     "MaxPool": max_pool,
     "Mul": lambda a, b: a * b,
     "Neg": lambda x: -x,
     "Pad": _pad,
     "Pow": lambda x, power: np.power(x, power).astype(x.dtype),
     "QuantizeLinear": _quantize,
+    "Range": lambda start, limit, step: np.arange(start, limit, step, dtype=start.dtype),
     "ReduceMax": _reducer(np.max),
     "ReduceMean": _reducer(np.mean),
     "ReduceSum": _reducer(np.sum),

@@ -1,4 +1,4 @@
-"""A detector gives a logit for each place in the picture. This is how those become one score."""
+"""A detector gives a score map: a logit for each place in the picture. This is how that becomes one score."""
 
 from __future__ import annotations
 
@@ -10,8 +10,25 @@ import numpy as np
 TOP_PLACES = 3
 
 
-def pool(places: np.ndarray) -> float:
-    return float(np.sort(places, axis=None)[-TOP_PLACES:].mean())
+def pool(score_map: np.ndarray) -> float:
+    return float(np.sort(score_map, axis=None)[-TOP_PLACES:].mean())
+
+
+def regridded(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """With its last two axes brought to `shape`, each place taking the nearest one's value."""
+    if grid.shape[-2:] == shape:
+        return grid
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(grid.shape[-2:], shape, strict=True)
+    )
+    return grid[..., rows[:, None], columns]
+
+
+def merged(coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
+    """The higher of two looks at each of the finer one's places."""
+    enlarged = regridded(coarse, fine.shape)
+    # Enlarging turns one odd place into several, which must not raise the score.
+    return np.maximum(np.minimum(enlarged, pool(coarse)), fine)
 
 
 def probability(logit: float) -> float:
@@ -23,6 +40,6 @@ def logit_of(chance: float) -> float:
     return math.log(chance / (1 - chance))
 
 
-def place_head(features: np.ndarray, places: np.ndarray, *, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+def place_head(features: np.ndarray, logits: np.ndarray, *, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """The stage that teaching adds: a linear correction of each place's logit, from that place's features."""
-    return places + np.tensordot(weights, features[0], 1) + bias
+    return logits + np.tensordot(weights, features[0], 1) + bias

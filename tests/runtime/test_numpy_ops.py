@@ -23,6 +23,8 @@ def ints(*values):
 X, SCALE = floats(1, 4, 7, 6), np.float32(0.02)
 UNARY = ["Erf", "Exp", "Flatten", "Gelu", "GlobalAveragePool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Identity"]
 UNARY += [
+    "Abs",
+    "DynamicQuantizeLinear",
     "Dropout",
     "LeakyRelu",
     "LogSoftmax",
@@ -35,6 +37,7 @@ UNARY += [
     "Tanh",
     "Transpose",
 ]
+OUTPUTS = {"Split": 2, "DynamicQuantizeLinear": 3}
 CASES = [
     *[(op, [X], {}) for op in UNARY],
     *[(op, [X, floats(4, 1, 6)], {}) for op in ("Add", "Sub", "Mul", "Div")],
@@ -50,6 +53,8 @@ CASES = [
     ("Gather", [X, ints(-1, 0)], {"axis": 2}),
     ("Gemm", [floats(2, 5), floats(3, 5), floats(3)], {"transB": 1, "alpha": 0.5}),
     ("MatMul", [X, floats(6, 2)], {}),
+    ("MatMulInteger", [(X * 40 + 128).astype(np.uint8), (floats(6, 2) * 20).astype(np.int8), np.uint8(120)], {}),
+    ("Range", [np.array(0.5, np.float32), np.float32(7), np.float32(1)], {}),
     ("Pad", [X, ints(0, 0, 1, 2, 0, 0, 0, 1)], {}),
     ("Pad", [X, ints(0, 0, 1, 2, 0, 0, 0, 1)], {"mode": "reflect"}),
     ("Reshape", [X, ints(0, 0, -1)], {}),
@@ -86,7 +91,7 @@ for _ in range(25):
 
 @pytest.mark.parametrize(("op", "inputs", "attributes"), CASES, ids=[case[0] for case in CASES])
 def test_matches_onnx_runtime(op, inputs, attributes):
-    names, outputs = [f"in{i}" for i in range(len(inputs))], ["a", "b"] if op == "Split" else ["a"]
+    names, outputs = [f"in{i}" for i in range(len(inputs))], list("abc")[: OUTPUTS.get(op, 1)]
     graph = helper.make_graph(
         [helper.make_node(op, names, outputs, **attributes)],
         op,
