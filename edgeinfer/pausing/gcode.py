@@ -51,6 +51,8 @@ class Toolhead:
     firmware: str = ""
     modes: tuple[str, str] = ("M82", "G90")
     """The last of M82 and M83, and of G90 and G91, as they came. Sent again, they restore any firmware's modes."""
+    fed: float = 0.0
+    """Millimetres through the extruder, less those drawn back."""
 
     @property
     def relative(self) -> bool:
@@ -90,6 +92,8 @@ class Toolhead:
 
     def _move(self, words: dict[str, float]) -> None:
         self.feed_rate = words.get("F") or self.feed_rate
+        if "E" in words:
+            self.fed += words["E"] - (0 if self.relative_e else self.position.get("E", words["E"]))
         for axis in "XYZE":
             if axis not in words:
                 continue

@@ -12,7 +12,7 @@ from typing import Any
 from octoprint.settings import settings
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.pausing.gcode import Toolhead
+from edgeinfer.pausing.gcode import MOVES, Toolhead, command_of
 from edgeinfer.pausing.guard import objection
 from edgeinfer.pausing.moves import Machine, SafePause
 from edgeinfer.printers.base import IDLE, PrinterStatus, is_heating, octoprint_state
@@ -22,6 +22,7 @@ _PAUSED, _RESUMED, _CANCELLED = "afterPrintPaused", "beforePrintResumed", "after
 _GUARDED = frozenset(f"script:{name}" for name in (_PAUSED, _RESUMED, _CANCELLED))
 _OUR_LINES = "plugin:edgeinfer"
 _PARK_INSET = 10.0
+_MOST_DRY_MOVES = 200  # more than a start script makes: past that, something other than the E motor feeds this job
 _VIA_MOONRAKER = "Klipper (via Moonraker)"
 _UNSEEN = (
     "OctoPrint's connector would run the printer's own pause unread, which may heat the food: "
@@ -35,6 +36,7 @@ class Pausing:
         self.head = Toolhead()
         self._printer, self._profiles, self._spec = printer, profiles, spec
         self._print_id = ""
+        self._fed, self._most_fed, self._moves = 0.0, 0.0, 0
         self._asked = self._is_food = self._guarding = False
         self._pause: SafePause | None = None
         self._asking = threading.Lock()
@@ -50,6 +52,11 @@ class Pausing:
         """A print from the printer's card passes no G-code through OctoPrint, so the head's place is unknown."""
         return bool(self._printer.get_current_job()["file"]["origin"] == "local")
 
+    @property
+    def extruded(self) -> float | None:
+        """A retraction and its return, as in a start script, are no extrusion."""
+        return round(self._most_fed, 3) or (0.0 if self._moves < _MOST_DRY_MOVES else None)
+
     def status(self) -> dict[str, Any]:
         printer = self._printer
         heating = is_heating(
@@ -63,6 +70,7 @@ class Pausing:
             progress.get("printTime"),
             heating,
             file=data["job"]["file"]["name"] or "",
+            extruded=self.extruded if followed else None,
             progress=None if progress.get("completion") is None else progress["completion"] / 100,
             height=self.head.position.get("Z") if followed else None,
         )
@@ -114,6 +122,7 @@ class Pausing:
         return concerns
 
     def print_started(self) -> None:
+        self._fed, self._most_fed, self._moves = 0.0, 0.0, 0
         self._print_id = uuid.uuid4().hex
         self._asked, self._pause, self._guarding = False, None, False
 
@@ -152,8 +161,13 @@ class Pausing:
                 return (None,)
         return None
 
-    def on_queued(self, _comm: Any, _phase: str, line: str, *_: Any, **__: Any) -> None:
+    def on_queued(self, _comm: Any, _phase: str, line: str, *_: Any, tags: set[str] | None = None, **__: Any) -> None:
+        before = self.head.fed
         self.head.follow(line)
+        if tags and "source:file" in tags:
+            self._fed += self.head.fed - before
+            self._most_fed = max(self._most_fed, self._fed)
+            self._moves += not self._most_fed and command_of(line) in MOVES
 
     def volume(self) -> dict[str, float]:
         """The bounds that the head may move in."""

@@ -13,6 +13,7 @@ import requests
 from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.demo.loopback import wait_for
 from edgeinfer_export.demo.octoprint import long_job
+from octoprint_defect.pausing import Pausing
 
 from edgeinfer import EdgeinferError
 from edgeinfer.printers.octoprint import OctoPrint
@@ -113,6 +114,59 @@ def test_food_sends_no_heater_command_even_from_the_owners_scripts(rig, footage)
     rig.call("/plugin/edgeinfer/setup", {"step": "test"})
     rig.until("the test pause", lambda status: status["trial"]["state"] == "paused")
     rig.call("/plugin/edgeinfer/setup", {"step": "confirm"})
+
+
+def test_food_is_not_paused_through_a_connector_that_hides_the_printers_macros(rig, footage):
+    def connect_as(firmware):
+        rig.call("/api/connection", {"command": "disconnect"})
+        rig.call("/api/settings", {"plugins": {"virtual_printer": {"firmwareName": firmware}}})
+        rig.connect()
+
+    connect_as("Klipper (via Moonraker)")
+    try:
+        rig.configure(material="food", model="con4vit")
+        rig.until("the restart", lambda status: status["state"] == "idle" and status["material"] == "food")
+        already = len(rig.sent())
+        rig.start_print(long_job())
+        rig.until("the caution", lambda status: "give Moonraker's address" in "".join(status["problems"]))
+        with pytest.raises(EdgeinferError, match="with food it only warns"):
+            rig.command("pause")
+        assert (rig.state(), "M400" in rig.sent()[already:]) == ("Printing", False)
+    finally:
+        rig.end_print()
+        connect_as("Virtual Marlin 1.0")
+
+
+def test_a_heat_soak_does_not_use_up_the_grace(rig, footage):
+    rig.configure(frame_seconds=3)
+    try:
+        rig.start_print(long_job(preamble="G4 P50\n" * 5000))
+        rig.frames_pass(2)
+        rig.camera.picture = footage.showing_failed()
+        rig.frames_pass(3)
+        assert (rig.state(), rig.plugin_status()["state"]) == ("Printing", "watching")
+    finally:
+        rig.configure(frame_seconds=30)
+
+
+@pytest.mark.parametrize(
+    ("job", "extruded"),
+    [
+        ("G28\nG92 E0\nG1 E-2\nG4 S600\nG1 E0\nG1 X5", 0),
+        ("M83\nG1 E-2\nG1 E2.5\nG1 E-1", 0.5),
+        ("M82\nG92 E100\nG1 X1 E101\nG92 E0\nG1 X2 E2", 3),
+        ("G1 X1\nG1 X2\n" * 100, None),
+    ],
+    ids=["a soak", "relative", "absolute", "a pump"],
+)
+def test_the_first_extrusion_is_read_from_the_job(job, extruded):
+    pausing = Pausing(None, None, WatchSpec)
+    for line in ("M83", "G1 E50"):  # the owner loads filament
+        pausing.on_queued(None, "queued", line, tags={"source:api"})
+    pausing.on_queued(None, "queued", "M82")
+    for line in job.splitlines():
+        pausing.on_queued(None, "queued", line, tags={"source:file"})
+    assert pausing.extruded == extruded
 
 
 def test_somebody_elses_pause_is_left_as_it_is(rig):
