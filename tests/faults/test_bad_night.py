@@ -21,14 +21,15 @@ from edgeinfer.sinks import history
 from edgeinfer.sinks.history import History
 from edgeinfer.sinks.mqtt.broker import Broker
 from edgeinfer.sinks.mqtt.publisher import Publisher
-from edgeinfer.sinks.opening import Outlets
 from edgeinfer.sources import stream
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.http import HttpCamera
 from edgeinfer.sources.images import encode_jpeg
+from edgeinfer.store import Message
 from edgeinfer.watch import alerts
-from edgeinfer.watch.handle import Service
+from edgeinfer.watch.cameras import NamedCamera
 from edgeinfer.watch.spec import WatchSpec
+from edgeinfer.watch.starting import start
 from tests.support.servers import Cable, http_server
 from tests.support.watching import Rig
 
@@ -47,14 +48,16 @@ def full_disk():
 
 def test_on_a_full_disk_it_pauses_and_tells_and_records_it_later(model, tmp_path, failing, mosquitto):
     subscriber = mosquitto.start().subscriber()
-    (rig := Rig(model, tmp_path, outlets=Outlets(Broker.parse(mosquitto.url)))).show(failing[:3])
+    (rig := Rig(model, tmp_path, mqtt=mosquitto.url)).show(failing[:3])
     rig.watch.history.add({"id": "earlier"}, b"picture", [])
+    assert rig.watch.history.flush(30)
     with full_disk():
         rig.show(failing[3:])
         wait_for("the alerts", lambda: subscriber.alerts("defect") and subscriber.alerts("paused"))
-        assert "history" in rig.watch.events.problems
-    rig.watch.follow_printer()
-    rig.service.close()
+        wait_for("the problems", lambda: {"history", "stored pause"} <= rig.watch.events.problems.keys())
+    wait_for("the disk", lambda: not rig.watch.events.problems)
+    rig.close()
+    assert json.loads((tmp_path / "pause.json").read_text())["phase"] == "held"
     new, earlier = History(tmp_path / "history.sqlite").alerts()
     assert (new["outcome"], earlier["id"], rig.watch.history.picture(new["id"])) == (
         "paused",
@@ -77,7 +80,8 @@ def test_the_history_stops_growing(tmp_path, monkeypatch):
     store, sizes = History(path := tmp_path / "history.sqlite"), []
     for number in range(40):
         store.add({"id": str(number)}, bytes(50_000), [bytes(20_000)] * 3)
-        store.queue("alert", "x" * 5000)
+        store.queue(Message("alert", "x" * 5000))
+        assert store.flush(30)
         sizes.append(path.stat().st_size)
     assert sizes[-1] <= 1.05 * sizes[10]
 
@@ -86,10 +90,10 @@ def test_a_jumping_clock_changes_nothing_but_the_stated_time(model, footage, mon
     wall = itertools.cycle([0.0, 1.8e9, 5.0, 4e9])
     monkeypatch.setattr(time, "time", wall.__next__)
     monkeypatch.setattr(alerts, "datetime", SimpleNamespace(now=lambda zone: datetime.fromtimestamp(next(wall), zone)))
-    stop, heard, picture = threading.Event(), [], footage.showing_failed()
-    events = Events(lambda event, _: (heard.append(event), event["event"] == "defect" and stop.set()))
-    watch = Service("a", model, WatchSpec(interval=0.02, grace=0, hold=0.5), events, None, None).watch
-    watch.run(SimpleNamespace(newest=lambda: Frame(picture()), close=lambda: None), stop)
+    heard, picture, spec = [], footage.showing_failed(), WatchSpec(interval=0.02, grace=0, hold=0.5)
+    camera = NamedCamera("bed", SimpleNamespace(newest=lambda: Frame(picture()), close=lambda: None))
+    with contextlib.closing(start(spec, lambda event, _: heard.append(event), model=model, camera=camera)) as watch:
+        wait_for("the defect", lambda: "defect" in [event["event"] for event in heard])
     seconds = [event["seconds"] for event in heard if event["event"] == "frame"]
     assert seconds == sorted(seconds)
     assert 0.49 <= seconds[-1] - seconds[0] < 3600

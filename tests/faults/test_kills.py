@@ -17,11 +17,11 @@ from edgeinfer.events import Events
 from edgeinfer.files import remove_drafts
 from edgeinfer.lab import arrivals
 from edgeinfer.lab.ledger import Ledger
-from edgeinfer.lab.recorder import LabSettings
-from edgeinfer.lab.service import LabService
 from edgeinfer.printers.base import PAUSED, PRINTING
 from edgeinfer.runtime.modelfile import ModelFile
-from edgeinfer.sinks.opening import Outlets
+from edgeinfer.watch.lab import LabWatch
+from edgeinfer.watch.pace import Pace
+from edgeinfer.watch.spec import WatchSpec
 from tests.support.specimens import patch
 from tests.support.watching import MockPrinter, Rig
 
@@ -31,15 +31,16 @@ WRITES = {"execute", "executemany", "executescript", "__exit__", "write", "flush
 def killed_at(step, work):
     """Runs `work` in a child that dies just before its `step`-th call that writes. False if it got to the end."""
     if (child := os.fork()) == 0:
-        calls = itertools.count()
+        calls, armed = itertools.count(), threading.Event()
 
         def count(frame, event, function):
-            writes = event == "c_call" and function.__name__ in WRITES
+            writes = event == "c_call" and function.__name__ in WRITES and armed.is_set()
             if writes and frame.f_globals["__name__"].startswith(("edgeinfer", "pathlib")) and next(calls) == step:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         try:
-            work(lambda: (threading.setprofile(count), sys.setprofile(count)))
+            threading.setprofile(count)  # from the start, since it reaches only threads that begin later
+            work(lambda: (armed.set(), sys.setprofile(count)))
             os._exit(0)
         finally:
             os._exit(1)
@@ -55,9 +56,9 @@ class LastingPrinter(MockPrinter):
         super().__init__()
         self.mark, self.state, self.elapsed = mark, PAUSED if mark.exists() else PRINTING, 1000 * mark.parent.exists()
 
-    def pause(self):
-        os.mkdir(self.mark)
-        super().pause()
+    def pause(self, job, notes):
+        os.mkdir(self.mark)  # fails for a second pause
+        super().pause(job, notes)
 
 
 class Telling(Rig):
@@ -79,12 +80,15 @@ def test_a_print_is_never_left_paused_with_nobody_told(model, footage, tmp_path)
 
         def work(arm, folder=folder):
             (rig := Telling(model, folder)).show(footage.failed[:2])
+            assert rig.watch.history.flush(30)
             arm()
-            rig.show(footage.failed[2:4])
+            rig.show(footage.failed[2:9])
+            assert rig.watch.history.flush(30)
 
         was_killed = killed_at(step, work)
-        (again := Telling(model, folder)).watch.alerts.wait()
+        (again := Telling(model, folder)).settle()
         again.show(footage.failed[4:9])
+        again.close()
         [alert] = again.watch.history.alerts()
         assert sorted(path.name for path in folder.glob("told*")) == [
             f"told {it} {alert['id']}" for it in ("defect", "paused")
@@ -110,16 +114,18 @@ def test_a_lab_watch_neither_loses_an_image_nor_counts_it_twice(tmp_path, monkey
 
         def work(arm=lambda: None, folder=folder):
             arm()
-            service = LabService("a", pcam, LabSettings(folder / "r.csv", once=True), Events(), folder, Outlets())
-            service.recorder._publish = True
-            service.run(str(tmp_path / "scope"), 0, threading.Event())
+            spec = WatchSpec("a", folder, source=str(tmp_path / "scope"), interval=0, csv=folder / "r.csv", once=True)
+            watch = LabWatch(spec, Events(), pcam, Pace())
+            watch.recorder._publish = True
+            watch.run()
+            watch.close()
 
         was_killed = killed_at(step, work)
         work()
         with (folder / "r.csv").open(encoding="utf-8-sig") as file:
             [row] = csv.DictReader(file)
-        [(_, _, payload)] = Ledger(folder / "ledger.sqlite").unsent(0, 9)
-        assert row["id"] in payload
+        [message] = Ledger(folder / "ledger.sqlite").unsent(0, 9)
+        assert row["id"] in message.payload
         assert [str(path) for path in (folder / "pictures").iterdir()] == [row["picture"]]
         assert sqlite3.connect(folder / "ledger.sqlite").execute("PRAGMA integrity_check").fetchone() == ("ok",)
         if not was_killed:

@@ -83,6 +83,8 @@ def test_long_commands_and_a_flood_of_them(mosquitto):
     wait_for("online", lambda: subscriber.payloads("/availability"))
     subscriber.client.publish("edgeinfer/a/command", "mute" + " " * 2**20, 1)
     wait_for("the refusal", lambda: "limit of 1024 bytes" in events.problems.get("command", ""))
+    subscriber.client.publish("edgeinfer/a/command", "status", 1)
+    wait_for("the first to be obeyed", lambda: heard)
     threads = threading.active_count()
     for _ in range(300):
         subscriber.client.publish("edgeinfer/a/command", "status", 1)
