@@ -1,10 +1,23 @@
 """Fixtures import what they need when used, since the ARM runs have little installed."""
 
 import json
+import os
 import sys
 from dataclasses import dataclass
 
 import pytest
+
+# The second look takes 25 times as long as the first, so only the tests that ask for `both_looks` pay for it.
+os.environ["EDGEINFER_SECOND_LOOK"] = "0"
+
+
+@pytest.fixture
+def both_looks(monkeypatch):
+    """The shipped detector as owners get it, also in the programs that the test starts."""
+    import edgeinfer
+
+    monkeypatch.delenv("EDGEINFER_SECOND_LOOK")
+    return edgeinfer.load("con4vit")
 
 
 @pytest.fixture(autouse=True)

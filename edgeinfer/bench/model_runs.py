@@ -1,4 +1,4 @@
-"""A 720p JPEG to a verdict, stage by stage and as a whole, beside the plain way."""
+"""A 720p JPEG to the first look's verdict, stage by stage and as a whole, beside the plain way."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import edgeinfer
 from edgeinfer.bench.peers import PLAIN_WAY, PlainWay
 from edgeinfer.bench.timing import Result, race
 from edgeinfer.detect.judge import Judge
 from edgeinfer.detect.picture import why_unusable
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import decode
 
 
 def measure(name: str, jpegs: Sequence[bytes], plain: PlainWay | None, seconds: float) -> Iterator[Result]:
     """`jpegs` must differ from one another, because the judge skips a repeated picture."""
-    model = edgeinfer.load(name)
+    model = Model(ModelFile.open(name).without_second_look())
     judge, frames = Judge(model), enumerate(itertools.cycle(jpegs))
 
     def verdict() -> None:
@@ -26,10 +27,10 @@ def measure(name: str, jpegs: Sequence[bytes], plain: PlainWay | None, seconds: 
         if reason := judge.judge(Frame(jpeg), second).cannot_see:
             raise EdgeinferError(f"{name} did not judge the benchmark's picture: {reason}")
 
-    rgb = decode(jpegs[0], model.input_size)
+    rgb = decode(jpegs[0], model.input.size_for)
     tensors = model.prepare(rgb)
     stages: dict[str, Callable[[], Any]] = {
-        "decode": lambda: decode(jpegs[0], model.input_size),
+        "decode": lambda: decode(jpegs[0], model.input.size_for),
         "check and resize": lambda: (why_unusable(rgb), model.prepare(rgb)),
         "network": lambda: model.run(tensors),
         "JPEG to verdict": verdict,

@@ -106,7 +106,7 @@ class Judge:
         return Verdict(cannot_see=reason)
 
     def _for_first_look(self, frame: Frame) -> np.ndarray:
-        return areas.painted_over(frame.rgb(self.model.input_size), self.settings.ignore)
+        return areas.painted_over(frame.rgb(self.model.input.size_for), self.settings.ignore)
 
     def _first_look(self, rgb: np.ndarray) -> Prediction:
         outputs = self.model.run(self.model.prepare(self.orientation.apply(rgb)))

@@ -11,7 +11,7 @@ from edgeinfer.backend import accelerated_by
 from edgeinfer.errors import EdgeinferError, one_line, require_range
 from edgeinfer.runtime import fields, score_map, segmenting
 from edgeinfer.runtime.inputs import ImageInput
-from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
 from edgeinfer.runtime.numpy_ops import OPERATORS
 from edgeinfer.runtime.prediction import Prediction
 from edgeinfer.runtime.scale import Scale, as_it_is
@@ -19,7 +19,6 @@ from edgeinfer.runtime.stages import build_stage
 from edgeinfer.runtime.volumes import Volumes
 
 OK, DEFECT = "ok", "defect"
-SECOND_LOOK = "second_look"
 
 
 class Model:
@@ -39,7 +38,6 @@ class Model:
             self._roles: dict[str, str] = dict(manifest["outputs"])
             self.segments = "pixel_logits" in self._roles
             self.is_for_prints = set(self.labels) == {OK, DEFECT} and manifest.get("use") != "lab"
-            self.input_size = self.input.size_for if self.is_for_prints else as_it_is
             self.scale = Scale(**manifest.get("scale", {}))
             self.volumes = Volumes(**manifest["volumes"]) if "volumes" in manifest else None
             self.tiles = fields.Tiles(**manifest["tiles"]) if "tiles" in manifest else None
@@ -56,8 +54,8 @@ class Model:
                 if SECOND_LOOK in inner or "places" not in self._roles.keys() & inner["outputs"].keys():
                     raise ValueError("it takes two looks, each with a score map")
                 self.second_look = Model(ModelFile(inner, file.members, file.origin), threads=threads, backend=backend)
-            self.predict_size = (self.second_look or self).input_size
-            """How large a picture must be decoded for `predict`. `input_size` is enough for the first look."""
+            self.input_size = (self.second_look or self).input.size_for if self.is_for_prints else as_it_is
+            """How large a picture must be decoded for `predict`."""
         except EdgeinferError:
             raise
         except Exception as error:  # ONNX Runtime's errors have no narrower base class

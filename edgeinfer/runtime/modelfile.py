@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import json
 import os
@@ -18,6 +19,7 @@ from edgeinfer.files import write_atomically
 
 FORMAT = "edgeinfer-model"
 VERSION = 1
+SECOND_LOOK = "second_look"
 MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_INDEX_BYTES = 2**20  # of the archive's list of members: room for 10,000
 MAX_MANIFEST_BYTES = 4 * 2**20
@@ -96,6 +98,13 @@ class ModelFile:
                 ) from error
             raise EdgeinferError(f"{origin} is damaged or is not a model file ({one_line(error)})") from error
         return cls(manifest, members, origin)
+
+    def without_second_look(self) -> ModelFile:
+        manifest = copy.deepcopy(self.manifest)
+        for keys in (manifest, manifest.get("taught", {}).get("base", {})):
+            keys.pop(SECOND_LOOK, None)
+        members = {name: data for name, data in self.members.items() if SECOND_LOOK not in name.split("/")}
+        return ModelFile(manifest, members, self.origin)
 
     def array(self, member: str) -> np.ndarray:
         return np.load(io.BytesIO(self.members[member]), allow_pickle=False)

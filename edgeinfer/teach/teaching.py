@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import DEFECT, Model
-from edgeinfer.runtime.modelfile import ModelFile, array_bytes
+from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile, array_bytes
 from edgeinfer.runtime.score_map import pool
 from edgeinfer.sources.images import decode, encode_jpeg
 from edgeinfer.teach.head import Head, Places, fit_head
@@ -19,9 +21,9 @@ MAX_EXAMPLES = 400
 MIN_TO_VALIDATE = 8  # different frames of each label
 _EXAMPLE_SIDE = 640
 ANCHORS = "anchors.npy"  # rows of features, then the base model's logit, then 1 if the place is faulty
+SECOND_ANCHORS = f"{SECOND_LOOK}/{ANCHORS}"
 _FOLDS = 4
 _MOST_FALSE_ALARMS, _MOST_MISSES = 0.1, 0.5
-_HEAD_MEMBERS = {"weights": "head/weights.npy", "bias": "head/bias.npy"}
 
 
 @dataclass(frozen=True)
@@ -78,45 +80,66 @@ def untaught(file: ModelFile) -> ModelFile:
     return ModelFile(manifest, members, file.origin)
 
 
-def teach(model: Model, examples: list[Example]) -> tuple[ModelFile, Lesson]:
+def teach(
+    model: Model, examples: list[Example], progress: Callable[[float], object] = lambda share: None
+) -> tuple[ModelFile, Lesson]:
     """A taught model's own examples come first. A frame given twice counts once, with its latest label."""
     if ANCHORS not in model.file.members:
         raise EdgeinferError(f"{model.file.origin} cannot be taught: it is not a detector that scores by place")
     examples = list({example.jpeg: example for example in examples_in(model.file) + examples}.values())
     if not 0 < len(examples) <= MAX_EXAMPLES:
         raise EdgeinferError(f"there are {len(examples)} examples: teaching takes 1 to {MAX_EXAMPLES}")
-    frames = [_places(model, example) for example in examples]
     defects = np.array([example.label == DEFECT for example in examples])
-    table = model.file.array(ANCHORS).astype(np.float32)
+    looks = [_Look(model, ANCHORS), *([_Look(model.second_look, SECOND_ANCHORS)] if model.second_look else [])]
+    for done, example in enumerate(examples):
+        progress(done / len(examples))
+        for look in looks:
+            look.add(example)
 
-    def fit(chosen: np.ndarray) -> Head:
-        anchors = Places(table[:, :-2], table[:, -2])
-        return fit_head([frames[i] for i in np.flatnonzero(chosen)], defects[chosen], anchors, table[:, -1] > 0)
+    def fit(chosen: np.ndarray) -> list[Head]:
+        # Failures are left to the stronger features: weak ones would learn a shape or a colour from them.
+        return [look.fit(chosen if look is looks[-1] else chosen & ~defects, defects) for look in looks]
+
+    def is_called(frame: int, heads: list[Head]) -> bool:
+        return any(pool(head.correct(look.frames[frame])) > 0 for look, head in zip(looks, heads, strict=True))
 
     # Neighbouring frames are near copies, so runs of them are left out together.
-    fold = np.zeros(len(frames), int)
+    fold = np.zeros(len(examples), int)
     for label in (defects, ~defects):
         fold[label] = np.arange(label.sum()) * _FOLDS // max(1, label.sum())
     after = None
     if len(set(fold)) > 1:
         heads = {part: fit(fold != part) for part in set(fold)}
-        after = _errors([heads[part].correct(frame) for part, frame in zip(fold, frames, strict=True)], defects)
-    before = _errors([frame.logits for frame in frames], defects)
+        after = _errors([is_called(frame, heads[part]) for frame, part in enumerate(fold)], defects)
+    before = _errors(np.any([[pool(frame.logits) > 0 for frame in look.frames] for look in looks], 0), defects)
     ok, defect = int((~defects).sum()), int(defects.sum())
     lesson = Lesson(ok, defect, before, after, _doubt(ok, defect, before, after))
     return _packed(untaught(model.file), fit(np.ones_like(defects)), examples, lesson), lesson
 
 
-def _places(model: Model, example: Example) -> Places:
-    outputs = model.run(model.prepare(decode(example.jpeg, model.input_size)))
-    return Places(
-        outputs["features"][0].reshape(len(outputs["features"][0]), -1).T,
-        outputs.get("base_places", outputs["places"]).ravel(),
-    )
+class _Look:
+    """The examples, as one of the model's looks sees them."""
+
+    def __init__(self, model: Model, anchors: str) -> None:
+        self._model, table = model, model.file.array(anchors).astype(np.float32)
+        self._anchors, self._faulty_anchors = Places(table[:, :-2], table[:, -2]), table[:, -1] > 0
+        self.frames: list[Places] = []
+
+    def add(self, example: Example) -> None:
+        model = self._model
+        outputs = model.run(model.prepare(decode(example.jpeg, model.input.size_for)))
+        features = outputs["features"][0].reshape(len(outputs["features"][0]), -1).T
+        self.frames.append(Places(features.astype(np.float16), outputs.get("base_places", outputs["places"]).ravel()))
+
+    def fit(self, chosen: np.ndarray, defects: np.ndarray) -> Head:
+        if not chosen.any():
+            return Head(np.zeros(self._anchors.features.shape[1], np.float32), 0)
+        frames = [self.frames[index] for index in np.flatnonzero(chosen)]
+        return fit_head(frames, defects[chosen], self._anchors, self._faulty_anchors)
 
 
-def _errors(frames: list[np.ndarray], defects: np.ndarray) -> Errors:
-    called = np.array([pool(logits) > 0 for logits in frames])
+def _errors(calls: Sequence[bool], defects: np.ndarray) -> Errors:
+    called = np.array(calls)
     return Errors(int((called & ~defects).sum()), int((~called & defects).sum()))
 
 
@@ -130,27 +153,31 @@ def _doubt(ok: int, defect: int, before: Errors, after: Errors | None) -> str | 
     return None
 
 
-def _packed(base: ModelFile, head: Head, examples: list[Example], lesson: Lesson) -> ModelFile:
-    manifest, outputs = base.manifest, base.manifest["outputs"]
+def _packed(base: ModelFile, heads: list[Head], examples: list[Example], lesson: Lesson) -> ModelFile:
+    manifest = base.manifest
     names = [f"examples/{hashlib.sha256(example.jpeg).hexdigest()[:20]}.jpg" for example in examples]
-    stage = {
-        "kind": "kernel",
-        "kernel": "place_head",
-        "inputs": [outputs["features"], outputs["places"]],
-        "outputs": ["taught_places"],
-        "parameters": _HEAD_MEMBERS,
-    }
-    changes = {
-        "name": f"{manifest['name']}, taught",
-        "may_pause": lesson.doubt is None,
-        "outputs": outputs | {"places": "taught_places", "base_places": outputs["places"]},
-        "results": asdict(lesson),
-    }
+    members = base.members | {name: example.jpeg for name, example in zip(names, examples, strict=True)}
+
+    def with_head(look: dict[str, Any], head: Head, folder: str) -> dict[str, Any]:
+        outputs, parameters = look["outputs"], {"weights": f"{folder}weights.npy", "bias": f"{folder}bias.npy"}
+        members[parameters["weights"]] = array_bytes(head.weights)
+        members[parameters["bias"]] = array_bytes(np.array(head.bias, np.float32))
+        stage = {
+            "kind": "kernel",
+            "kernel": "place_head",
+            "inputs": [outputs["features"], outputs["places"]],
+            "outputs": ["taught_places"],
+            "parameters": parameters,
+        }
+        roles = {"places": "taught_places", "base_places": outputs["places"]}
+        return {"stages": [*look["stages"], stage], "outputs": outputs | roles}
+
+    changes = {"name": f"{manifest['name']}, taught", "may_pause": lesson.doubt is None, "results": asdict(lesson)}
+    changes |= with_head(manifest, heads[0], "head/")
+    if second := manifest.get(SECOND_LOOK):
+        changes[SECOND_LOOK] = second | with_head(second, heads[1], f"head/{SECOND_LOOK}/")
     taught = {
-        "base": {key: manifest.get(key) for key in changes},
+        "base": {key: manifest.get(key) for key in changes if key != "stages"},
         "examples": [{"file": name, "label": example.label} for name, example in zip(names, examples, strict=True)],
     }
-    members = base.members | {name: example.jpeg for name, example in zip(names, examples, strict=True)}
-    members[_HEAD_MEMBERS["weights"]] = array_bytes(head.weights)
-    members[_HEAD_MEMBERS["bias"]] = array_bytes(np.array(head.bias, np.float32))
-    return ModelFile(manifest | changes | {"stages": [*manifest["stages"], stage], "taught": taught}, members)
+    return ModelFile(manifest | changes | {"taught": taught}, members)
