@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError, require_range
-from edgeinfer.files import unused_path, write_atomically
-from edgeinfer.printers.base import IDLE, PRINTING, Printer
+from edgeinfer.printers.base import IDLE, PRINTING, Printer, PrinterStatus
 from edgeinfer.printers.registry import open_printer
 from edgeinfer.sources.view import Orientation
 
 if TYPE_CHECKING:
     from edgeinfer.sources.frames import Frame
+    from edgeinfer.watch.cameras import NamedCamera
 
-_LONGEST_SIDE = 1280
+    Taken = tuple[Frame, Orientation, float, PrinterStatus]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,40 +38,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from edgeinfer.detect.picture import why_unusable
-    from edgeinfer.sources.images import encode_jpeg
+    from edgeinfer.sinks.recorder import Shelf
+    from edgeinfer.sources.frames import Frame
     from edgeinfer.sources.opening import is_recording, replay
+    from edgeinfer.watch.cameras import cameras_of
 
     require_range("--interval", args.interval, 0.01, 3600)
-    printer, source, orientation = open_printer(common.spec_from(args)), args.source, Orientation()
-    if source is None:
-        if printer is None:
-            raise EdgeinferError("give a SOURCE, or a printer with --moonraker or --octoprint")
-        if not (webcams := printer.cameras()):
-            raise EdgeinferError("the printer has no webcam: give the camera's URL as SOURCE")
-        webcam = webcams[0]
-        source, orientation = webcam.url, webcam.orientation
-    frames = (
-        (frame for _, _, frame in replay(Path(source), None, args.interval))
-        if is_recording(source)
-        else _live(source, printer, args.interval)
-    )
-    folder, saved = None, 0
+    spec = common.spec_from(args)
+    printer = open_printer(spec)
+    taken: Iterator[Taken | None]
+    if is_recording(spec.source or ""):
+        frames = replay(Path(args.source), None, args.interval)
+        taken = ((frame, Orientation(), seconds, PrinterStatus(PRINTING)) for _, seconds, frame in frames)
+    else:
+        taken = _live(cameras_of(spec, printer)[0], printer, args.interval)
+    shelf, saved = Shelf(args.output), 0
     with contextlib.suppress(KeyboardInterrupt):
-        for frame in frames:
-            if frame is None:
-                folder = None
+        for one in taken:
+            if one is None:
+                shelf.end_print()
                 continue
             try:
-                rgb = frame.rgb()
+                rgb = one[0].rgb()
                 if reason := why_unusable(rgb):
                     raise EdgeinferError(reason)
             except EdgeinferError as error:
                 common.tell(f"skipped a frame: {error}", error=True)
                 continue
-            if folder is None:
-                folder = unused_path(args.output / time.strftime("print-%Y%m%d-%H%M%S"))
-                common.tell(f"recording to {folder}; Ctrl-C stops")
-            write_atomically(folder / f"{saved:05d}.jpg", encode_jpeg(orientation.apply(rgb), _LONGEST_SIDE, 92))
+            before = shelf.current
+            shelf.write(Frame(rgb), *one[1:])
+            if shelf.current and shelf.current is not before:
+                common.tell(f"recording to {shelf.current.folder}; Ctrl-C stops")
             saved += 1
             if saved == args.frames:
                 break
@@ -79,19 +76,23 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _live(source: str, printer: Printer | None, interval: float) -> Iterator[Frame | None]:
+def _live(camera: NamedCamera, printer: Printer | None, interval: float) -> Iterator[Taken | None]:
     """Frames while printing, and None between prints."""
-    from edgeinfer.sources.opening import open_camera
-
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    with contextlib.closing(open_camera(source)) as camera:
+    before, seconds, last = PrinterStatus(IDLE), 0.0, time.monotonic()
+    with contextlib.closing(camera), contextlib.closing(printer) if printer else contextlib.nullcontext():
         first: Frame | None = camera.newest()
         while not stop.is_set():
             try:
-                state = printer.status().state if printer else PRINTING
-                if state in (PRINTING, IDLE):
-                    yield (first or camera.newest()) if state == PRINTING else None
+                status, now = printer.status() if printer else PrinterStatus(PRINTING), time.monotonic()
+                seconds += (now - last) * (before.state == PRINTING)
+                if before.state == IDLE or not status.continues(before.job, before.elapsed):
+                    seconds = 0
+                    yield None
+                before, last = status, now
+                if status.state == PRINTING:
+                    yield first or camera.newest(), camera.orientation, seconds, status
             except EdgeinferError as error:
                 common.tell(f"skipped a frame: {error}", error=True)
             first = None
