@@ -1,0 +1,193 @@
+"""Recognises a print as a repeat of a learned job, and then looks for what departs from its good runs."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.detect.check import CALM_LOGIT, Check, in_picture
+from edgeinfer.detect.job import GoodRuns, Job
+from edgeinfer.detect.matching import CELL, Sight
+from edgeinfer.detect.material import THUMBNAIL, resampled
+from edgeinfer.detect.steadiness import Steadiness
+from edgeinfer.printers.base import PrinterStatus
+from edgeinfer.sources.frames import Frame
+from edgeinfer.watch.spec import WatchSpec
+
+MARGIN = 1.05  # times the good runs' spread, from which a departure is suspicious
+_LOGITS_A_DOUBLING = 4.0
+_LOOKS_TO_RECOGNISE, _LOOKS_TO_LOSE, _LOOKS_TO_GIVE_UP = 4, 6, 18
+_LIKENESS_SLACK, _ASPECT_SLACK = 0.05, 0.03
+_TOO_LATE = 0.85  # of the job, to recognise it: a finished part may simply be lying there
+_LEAST_LAG, _SLOWEST_PACE = 0.05, 0.6
+_OUT_OF_SIGHT = 0.2  # of the material that there was
+_OWN_LEVEL, _MOST_OWN_LEVEL = 1.5, 1.5  # times this run's median, and at most so many times the good runs' spread
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Which job the print is compared with, for the owner."""
+
+    job: str | None
+    words: str
+    is_trouble: bool = False
+    """It should have been compared, and is not."""
+
+
+class _Following:
+    """One job's view of the print."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.good_runs = job, GoodRuns(job)
+        self.agreed = self.lost = 0
+        self.shown: deque[float] = deque(maxlen=3)  # the progress in the latest pictures
+        self.amounts: deque[float] = deque(maxlen=9)
+        self.calm: deque[float] = deque(maxlen=30)
+        self.first: tuple[float, float] | None = None  # seconds and progress
+        self.furthest = (0.0, 0.0)
+        self.most_lag = max(_LEAST_LAG, 2 * job.spread.lag)
+
+    @property
+    def progress(self) -> float | None:
+        return float(np.median(self.shown)) if self.shown else None
+
+    @property
+    def limit(self) -> float:
+        """A run with more noise than the good ones had is a little further from them everywhere."""
+        spread, own = self.job.spread.departure, _OWN_LEVEL * float(np.median(self.calm or 0))
+        return MARGIN * min(max(spread, own), _MOST_OWN_LEVEL * spread)
+
+    def lag(self, seconds: float, told: float | None) -> float:
+        """How much of the job should have appeared and has not: by the printer, or else at this run's own pace."""
+        now = seconds, self.progress or 0
+        self.first = self.first or now
+        self.furthest = now if now[1] > self.furthest[1] else self.furthest
+        if told is not None:
+            return told - now[1]
+        took, grown = np.subtract(self.furthest, self.first)
+        if grown < 2 * self.most_lag or self.furthest[1] > 1 - 2 * self.most_lag:
+            return 0
+        return float(_SLOWEST_PACE * grown / took * (seconds - self.furthest[0]))
+
+
+class RepeatCheck(Check):
+    thresholds = {"warn": 0.5, "defect": 0.6}  # noqa: RUF012
+
+    def __init__(self, jobs: Sequence[Job], spec: WatchSpec) -> None:
+        self.jobs = jobs
+        super().__init__(spec)
+
+    def begin(self) -> None:
+        super().begin()
+        self.standing: Standing | None = None
+        self.may_pause = False
+        self._following: _Following | None = None
+        self._steadiness, self._turn, self._strange = Steadiness(), 0, 0
+
+    @property
+    def _is_recognised(self) -> bool:
+        return self._following is not None and self._following.agreed >= _LOOKS_TO_RECOGNISE
+
+    def _look(self, frame: Frame, seconds: float, status: PrinterStatus) -> np.ndarray | None:
+        if (following := self._candidate(status.file)) is None:
+            return None
+        job, framing = following.job, following.job.framing
+        rgb = self._orientation.apply(frame.rgb(framing.size_for))
+        if abs(rgb.shape[1] / rgb.shape[0] / framing.aspect - 1) > _ASPECT_SLACK:
+            return self._disagree(job, status)
+        sight, watched = Sight.of(framing.cut(rgb), framing.colours), self._watched(framing.size, framing.window)
+        amount = float(sight.material.sum())
+        if not self._steadiness.is_steady(resampled(rgb, THUMBNAIL)):
+            return self._lose(following, "the view or the light has changed")
+        if self._is_recognised and amount < _OUT_OF_SIGHT * np.median(following.amounts or 0):
+            return self._lose(following, "the part is out of sight")
+        following.lost = 0
+        following.amounts.append(amount)
+
+        told = status.progress if job.by_printer else None
+        found, shown = following.good_runs.compare(sight, following.progress if told is None else told, watched)
+        following.shown.append(shown)
+        departure, lag = found.departure / following.limit, following.lag(seconds, told) / following.most_lag
+        _log.debug(
+            "%s at %.2f: departure %.2f, likeness %.2f, lag %.2f", job.name, shown, departure.max(), found.likeness, lag
+        )
+        if departure.max() < 1:
+            following.calm.append(float(found.departure.max()))
+        if not self._is_recognised:
+            is_like = found.likeness >= job.spread.likeness - _LIKENESS_SLACK
+            if not is_like or max(departure.max(), lag) >= 1 or shown > _TOO_LATE:
+                return self._disagree(job, status)
+            following.agreed += 1
+            if self._is_recognised:
+                self._recognise(job, status.file)
+            return None
+        if (following.progress or 0) > 1 - _LEAST_LAG:
+            self._following, self._strange = None, _LOOKS_TO_GIVE_UP  # no word of it while the part lies there
+            return None
+        if max(departure.max(), lag) >= 1:
+            what = "a departure from" if departure.max() >= lag else "less growth than in"
+            self.reason = f"{what} the good runs of {job.name}"
+        behind = lag * ((sight.material * watched)[CELL // 2 :: CELL, CELL // 2 :: CELL] > 0.5)
+        logits = _LOGITS_A_DOUBLING * np.log2(np.maximum(np.maximum(departure, behind), 1e-3))
+        return in_picture(np.maximum(logits, CALM_LOGIT), framing.window)
+
+    def _candidate(self, file: str) -> _Following | None:
+        """Jobs take turns, so that many cost no more than one."""
+        if self._following is None:
+            named = [job for job in self.jobs if job.is_called(file)]
+            if not (jobs := named or [job for job in self.jobs if not (file and job.files)]):
+                self.standing = Standing(None, f"no learned job is {file}, so only the detector watches it")
+                return None
+            self._following = _Following(jobs[self._turn % len(jobs)])
+        return self._following
+
+    def _recognise(self, job: Job, file: str) -> None:
+        # Another job may begin just as this one does, and then only its name tells them apart.
+        doubt = job.doubt or (f"it was not taught as {file}" if file and not job.is_called(file) else None)
+        self.may_pause, self._strange = doubt is None, 0
+        self.standing = Standing(
+            job.name, f"this print is compared with {job.name}" + (f", which only warns: {doubt}" if doubt else "")
+        )
+
+    def _disagree(self, job: Job, status: PrinterStatus) -> None:
+        self._following, self._turn = None, self._turn + 1
+        self._strange += not self.alarm.in_grace
+        if self._strange == _LOOKS_TO_GIVE_UP:
+            is_named = job.is_called(status.file)
+            like = f"the good runs of {job.name}" if is_named else "a learned job"
+            self.standing = Standing(
+                None, f"this print does not look like {like}, so only the detector watches it", is_named
+            )
+
+    def _lose(self, following: _Following, why: str) -> None:
+        following.lost += 1
+        if following.lost >= _LOOKS_TO_LOSE:
+            if self._is_recognised:
+                self.standing = Standing(
+                    None, f"{why}, so this print is no longer compared with {following.job.name}", True
+                )
+                self._strange = _LOOKS_TO_GIVE_UP
+            self._following, self._steadiness = None, Steadiness()
+
+    def memory(self) -> dict[str, Any]:
+        following, standing = self._following, self.standing
+        known = following and standing and standing.job == following.job.name
+        return super().memory() | {"job": standing.job if known and standing else None, "may_pause": self.may_pause}
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        """A print that has already departed from its job would not be recognised again."""
+        super().recall(memory)
+        if self._is_recognised:
+            return
+        for job in self.jobs:
+            if job.name == memory["job"]:
+                self._following = _Following(job)
+                self._following.agreed = _LOOKS_TO_RECOGNISE
+                self._recognise(job, "")
+                self.may_pause &= memory["may_pause"]
