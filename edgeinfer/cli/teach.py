@@ -1,4 +1,4 @@
-"""Teach the detector your own printer, from a few frames of it."""
+"""Teach the detector your own printer from frames or whole prints, or learn a job from its good runs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from edgeinfer.errors import EdgeinferError
 
 if TYPE_CHECKING:
     from edgeinfer.runtime.modelfile import ModelFile
-    from edgeinfer.teach.teaching import Example
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +26,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
             metavar="PATH",
             help=f"images or folders of {showing}",
         )
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the model file to write")
+    add_whole_prints(parser)
+    parser.add_argument(
+        "--job",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="RUN",
+        help="learn a job for `watch --job` from its good runs, each a folder or a video; two let it pause",
+    )
+    parser.add_argument(
+        "--file",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the job's file on the printer, such as star.gcode, if the runs were not recorded with it",
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the model or job to write")
     parser.add_argument(
         "--model",
-        default="con4vit",
         metavar="NAME|FILE",
         help="the model to teach; a taught one keeps its examples (con4vit)",
     )
@@ -40,18 +55,89 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_json(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    from edgeinfer.runtime.modelfile import ModelFile
-    from edgeinfer.teach.teaching import examples_in, teach
+def add_whole_prints(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--healthy",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="healthy prints, each a folder, a video or an animated GIF",
+    )
+    parser.add_argument(
+        "--failed",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("PATH", "ONSET"),
+        help="a failed print and its first bad frame, counted from 0",
+    )
 
-    model = edgeinfer.load(args.model)
-    ok, defect = _read(args.ok, "ok"), _read(args.defect, "defect")
-    for jpeg in ok.keys() & defect.keys():
-        raise EdgeinferError(f"{ok[jpeg][0]} is given as ok, and {defect[jpeg][0]}, the same picture, as defect")
+
+def whole_prints(args: argparse.Namespace) -> list[tuple[Path, int | None]]:
+    """Each with its onset, if it failed."""
+    for path, onset in args.failed:
+        if not onset.isdecimal() or len(onset) > 9:
+            raise EdgeinferError(f"the onset of {path} is {onset!r}: give a frame's number")
+    return [(path, None) for path in args.healthy] + [(Path(path), int(onset)) for path, onset in args.failed]
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.job:
+        if args.file:
+            raise EdgeinferError("--file names a job: give its good runs with --job")
+        return _teach_detector(args)
+    if args.ok or args.defect or args.healthy or args.failed or args.model or args.examples_from:
+        raise EdgeinferError("a job is learned from good runs alone: teach a model with a command of its own")
+    return _learn_job(args)
+
+
+def _learn_job(args: argparse.Namespace) -> int:
+    from edgeinfer.teach.jobfile import open_job, save_job
+    from edgeinfer.teach.jobs import learn_job, read_runs
+
+    if args.output.exists():
+        try:
+            open_job(args.output)
+        except EdgeinferError as error:
+            raise EdgeinferError(f"{args.output} exists and is not a job: choose another output") from error
+    runs = read_runs(args.job)
+    _tell_left_out([line for one in runs for line in one.left_out])
+    job = learn_job(args.output.stem, runs, tuple(args.file))
+    save_job(job, args.output)
+    if args.json:
+        counts = {"runs": len(runs), "frames": len(job.pictures), "files": job.files}
+        common.print_json({"job": str(args.output), "validated": job.doubt is None, "doubt": job.doubt, **counts})
+        return 0
+    standing = f"Unvalidated: {job.doubt}." if job.doubt else "Validated: each run passes against the rest."
+    common.tell(f"Learned {job.name} from {len(job.pictures)} frames. {standing}")
+    if job.files:
+        common.tell(f"It applies when the printer prints {' or '.join(job.files)}.")
+    else:
+        common.tell("It is known by its looks alone. To pause a printer that names its file, it needs --file NAME.")
+    common.tell(
+        f"Wrote {args.output}, for `watch --job`. It {'can only warn' if job.doubt else 'may pause a printer'}."
+    )
+    return 0
+
+
+def _teach_detector(args: argparse.Namespace) -> int:
+    from edgeinfer.runtime.modelfile import ModelFile
+    from edgeinfer.teach.examples import examples_of_prints, examples_of_stills
+    from edgeinfer.teach.teaching import MAX_EXAMPLES, examples_in, teach
+
+    model = edgeinfer.load(args.model or "con4vit")
+    left_out: list[str] = []
     examples = examples_in(ModelFile.open(args.examples_from)) if args.examples_from else []
-    examples += [example for _, example in (ok | defect).values()]
+    try:
+        examples += examples_of_stills(args.ok, args.defect, left_out)
+        room = MAX_EXAMPLES - len({example.jpeg for example in examples + examples_in(model.file)})
+        examples += examples_of_prints(whole_prints(args), room, left_out)
+    finally:
+        _tell_left_out(left_out)
     if not examples and not examples_in(model.file):
-        raise EdgeinferError("give frames with --ok and --defect")
+        raise EdgeinferError("give frames with --ok and --defect, prints with --healthy and --failed, or --job")
     file, lesson = teach(model, examples)
     if args.output.exists() and not {e.jpeg for e in examples_in(_existing(args.output))} <= {
         e.jpeg for e in examples_in(file)
@@ -78,30 +164,6 @@ def _existing(path: Path) -> ModelFile:
         raise EdgeinferError(f"{path} exists and is not a model file: choose another output") from error
 
 
-def _read(paths: list[Path], label: str) -> dict[bytes, tuple[Path, Example]]:
-    from edgeinfer.detect.picture import why_unusable
-    from edgeinfer.sources.images import find_images, read_image
-    from edgeinfer.teach.teaching import MAX_EXAMPLES, as_example
-
-    for path in paths:
-        if not path.exists():
-            raise EdgeinferError(f"there is no {path}")
-    files = [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
-    if len(files) > MAX_EXAMPLES:
-        raise EdgeinferError(
-            f"there are {len(files)} {label} frames: teaching takes at most {MAX_EXAMPLES} in all, and 20 go a long way"
-        )
-    examples = {}
-    for file in files:
-        try:
-            rgb = read_image(file)
-            if reason := why_unusable(rgb):
-                raise EdgeinferError(f"{file}: {reason}")
-        except EdgeinferError as error:
-            common.tell(f"edgeinfer: left out {error}", error=True)
-            continue
-        example = as_example(rgb, label)
-        examples[example.jpeg] = file, example
-    if files and not examples:
-        raise EdgeinferError(f"none of the {label} frames can be used")
-    return examples
+def _tell_left_out(lines: list[str]) -> None:
+    for line in lines:
+        common.tell(f"edgeinfer: left out {line}", error=True)
