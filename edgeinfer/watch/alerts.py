@@ -18,6 +18,7 @@ from edgeinfer.pausing.controller import Controller
 from edgeinfer.sinks.history import History, Record
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.teach.teaching import as_example
+from edgeinfer.watch.alarms import DETECTOR, Concern
 from edgeinfer.watch.loop import FrameLoop
 
 
@@ -37,16 +38,16 @@ class Alerts:
 
     def review(self, loop: FrameLoop, action: str, caution: str | None) -> None:
         """After each of a loop's frames."""
-        alarm = loop.judge.alarm
-        if not any(one.judge.alarm.level for one in self._loops):
+        concern = loop.alarms.most_pressing()
+        if not any(alarm.level for one in self._loops for alarm in one.alarms.all):
             self._close()
-        if self.muted or alarm.level is None or loop.score is None or not loop.evidence or not alarm.is_suspicious:
+        if self.muted or concern is None or loop.score is None or not loop.evidence:
             return
-        is_failing = alarm.level == DEFECT and getattr(alarm, "progress", 1) >= 1
+        is_failing, action = concern.is_failing, action if concern.may_pause else "warn"
         if is_failing and (self.current is None or self.current["level"] != DEFECT):
-            self._raise(loop, DEFECT, action, caution)
+            self._raise(loop, concern, DEFECT, action, caution)
         elif self.current is None:
-            self._raise(loop, "warning", "warn", None)
+            self._raise(loop, concern, "warning", "warn", None)
         if is_failing and action != "warn" and self.current and self.controller and loop.status:
             late = self.current["action"] == "warn"
             if late:
@@ -54,8 +55,8 @@ class Alerts:
                 self._history.amend(self.current)
             self.controller.want(self.current["id"], action, loop.status, late=late)
 
-    def _raise(self, loop: FrameLoop, level: str, action: str, caution: str | None) -> None:
-        evidence, held = loop.judge.alarm.evidence, loop.judge.settings.hold / (1 if level == DEFECT else 2)
+    def _raise(self, loop: FrameLoop, concern: Concern, level: str, action: str, caution: str | None) -> None:
+        evidence, held = concern.alarm.evidence, loop.judge.settings.hold / (1 if level == DEFECT else 2)
         record = self.current = self.last = {
             "id": self.current["id"] if self.current else uuid.uuid4().hex,
             "name": self._name,
@@ -63,14 +64,17 @@ class Alerts:
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "frame": loop.frames - 1,
             "score": loop.score,
-            "reason": f"something like a failed print {heatmap.whereabouts(evidence)} for {held:g} s",
+            "cause": concern.cause,
+            "reason": f"{concern.reason} {heatmap.whereabouts(evidence)} for {held:g} s",
             "action": action,
             **loop.named,
             **({"caution": caution} if caution else {}),
         }
         shown = [loop.shown(frame) for frame in loop.evidence]
         marked = encode_jpeg(heatmap.with_places(shown[-1], evidence))
-        self._history.add(record, marked, [as_example(rgb, level).jpeg for rgb in shown])
+        # Feedback teaches the detector, to which a clog's frames would rightly look healthy.
+        examples = [as_example(rgb, level).jpeg for rgb in shown if concern.cause == DETECTOR]
+        self._history.add(record, marked, examples)
         self._events.emit(level, marked, **record)
 
     def conclude(self, alert: str, outcome: str) -> None:
@@ -89,14 +93,14 @@ class Alerts:
     def acknowledge(self) -> None:
         """The owner has looked, and the print goes on: the same evidence raises no second alarm."""
         for loop in self._loops:
-            loop.adjust(loop.judge.alarm.acknowledge)
+            loop.adjust(loop.alarms.acknowledge)
             loop.evidence.clear()
         self._close()
 
     def dismiss(self, alert: str) -> None:
         """A false alarm. Unlike a resume, it can be taken back."""
         if self.current and self.current["id"] == alert:
-            self._dismissed = {"alert": self.current, "alarms": [loop.judge.alarm.memory() for loop in self._loops]}
+            self._dismissed = {"alert": self.current, "alarms": [loop.alarms.memory() for loop in self._loops]}
             self.acknowledge()
 
     def reinstate(self, alert: str) -> None:
@@ -110,11 +114,11 @@ class Alerts:
 
     def _recall_alarms(self, memories: list[dict[str, Any]]) -> None:
         for loop, memory in zip(self._loops, memories, strict=False):
-            loop.adjust(functools.partial(_recall, loop, memory))
+            loop.adjust(functools.partial(loop.alarms.recall, memory))
 
     def memory(self) -> dict[str, Any]:
         """What a restarted watch needs, so as to raise the alarms that this one would and no others."""
-        first, *others = (loop.judge.alarm.memory() for loop in self._loops)
+        first, *others = (loop.alarms.memory() for loop in self._loops)
         return {
             "alarm": first,
             "other_alarms": others,
@@ -127,7 +131,3 @@ class Alerts:
         self._recall_alarms([memory["alarm"], *memory.get("other_alarms", ())])
         self.muted, self._dismissed = memory["muted"], memory.get("dismissed")
         self.current = alert
-
-
-def _recall(loop: FrameLoop, memory: dict[str, Any]) -> None:
-    loop.judge.alarm.recall(memory)

@@ -19,6 +19,7 @@ from edgeinfer.events import Events
 from edgeinfer.printers.base import IDLE, PRINTING, PrinterStatus
 from edgeinfer.runtime.model import DEFECT
 from edgeinfer.sources.frames import Frame
+from edgeinfer.watch.alarms import Alarms
 from edgeinfer.watch.blindness import Blindness
 from edgeinfer.watch.cameras import NamedCamera, PrintersCamera
 from edgeinfer.watch.pace import Pace
@@ -45,6 +46,7 @@ class FrameLoop:
         one_of_several: bool,
     ) -> None:
         self.camera, self.judge, self.pace = camera, judge, Pace()
+        self.alarms = Alarms(judge)
         self._events, self._lock, self._after_frame = events, lock, after_frame
         self._one_of_several = one_of_several
         self._part = f"camera {camera.name}" if one_of_several else "camera"
@@ -85,7 +87,7 @@ class FrameLoop:
 
     def begin(self, *, bed_is_empty: bool, is_printing: bool) -> None:
         """A print has started or ended. The last one's chart stays until the next begins."""
-        self.adjust(lambda: self.judge.begin(bed_is_empty=bed_is_empty))
+        self.adjust(lambda: self.alarms.begin(bed_is_empty=bed_is_empty))
         self.cannot_see = self.score = None
         self._print += 1
         self.evidence.clear()
@@ -157,7 +159,8 @@ class FrameLoop:
             self.judging_since = time.monotonic()
             self.judge.orientation = self.camera.orientation
             if self.is_waiting_for_extrusion:
-                self.judge.alarm.restart_grace()
+                for alarm in self.alarms.all:
+                    alarm.restart_grace()
         try:
             verdict = self._judged(frame, seconds)
         finally:
@@ -169,9 +172,10 @@ class FrameLoop:
             if began_in == self._print:
                 if isinstance(frame, Frame):
                     self.latest = frame, verdict
-                    if verdict.prediction is not None and self.judge.alarm.is_suspicious:
+                    if verdict.prediction is not None and any(alarm.is_suspicious for alarm in self.alarms.all):
                         self.evidence.append(frame)
                 self._report(index, seconds, verdict)
+                self.alarms.report(self._events)
                 self._after_frame(self)
 
     def _judged(self, frame: Frame | EdgeinferError, seconds: float) -> Verdict:
@@ -179,10 +183,13 @@ class FrameLoop:
             return self.judge.blind(str(frame))
         with self.pace.turn():
             try:
-                return self.judge.judge(frame, seconds)
+                verdict = self.judge.judge(frame, seconds)
             except Exception as error:  # such as running out of memory: the owner is told as for any lost frame
                 _log.debug("judging a frame failed", exc_info=True)
                 return self.judge.blind(f"the detector failed ({type(error).__name__})")
+            if verdict.prediction is not None and self.status and not self.is_waiting_for_extrusion:
+                self.alarms.check(frame, seconds, self.status)
+            return verdict
 
     def _report(self, index: int, seconds: float, verdict: Verdict) -> None:
         prediction, events = verdict.prediction, self._events

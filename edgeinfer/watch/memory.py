@@ -33,9 +33,9 @@ class PrintMemory:
         """Only when something has happened, to spare the SD card."""
         if status is None:
             return
-        alarms = [(loop.judge.alarm.level, loop.judge.alarm.in_grace) for loop in self._loops]
+        alarms = [(alarm.level, alarm.in_grace) for loop in self._loops for alarm in loop.alarms.all]
         alert = self._alerts.current and self._alerts.current["id"]
-        key = (status.job, status.state == IDLE, alarms, self._alerts.muted, alert)
+        key = (status.job, status.state == IDLE, alarms, self._alerts.muted, alert, self._loops[0].alarms.job)
         if key != self._saved or even_if_unchanged:
             self._saved = key
             memory = {"job": status.job, "elapsed": status.elapsed or 0, **self._alerts.memory()}

@@ -22,9 +22,11 @@ from edgeinfer.printers.base import IDLE, PAUSED, PAUSING, PRINTING, Printer, Pr
 from edgeinfer.runtime.model import Model
 from edgeinfer.sinks.history import History
 from edgeinfer.sinks.opening import Sinks
+from edgeinfer.sinks.recorder import Recorder
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.sources.opening import is_recording, replay
 from edgeinfer.teach.feedback import Feedback
+from edgeinfer.teach.jobfile import open_jobs
 from edgeinfer.watch import commands
 from edgeinfer.watch.alerts import Alerts
 from edgeinfer.watch.blindness import Blindness
@@ -53,7 +55,7 @@ class PrintWatch(Handle):
     def __init__(
         self, spec: WatchSpec, events: Events, model: Model, printer: Printer | None, cameras: list[NamedCamera]
     ) -> None:
-        self._model = model
+        self._model, jobs = model, open_jobs(spec.job)
         super().__init__(implied_by(model, spec), events)
         self.lock = threading.RLock()
         self.history = History(spec.data and spec.data / "history.sqlite", events)
@@ -64,6 +66,8 @@ class PrintWatch(Handle):
             )
             for at, camera in enumerate(cameras)
         ]
+        self.loops[0].alarms.add_checks(jobs)
+        self.recorder = Recorder(spec, events)
         self.alerts = Alerts(self.name, events, self.history, self.loops)
         self.controller = Controller(printer, StoredPause(spec.data, events), self) if printer else None
         self.alerts.controller = self.controller
@@ -113,6 +117,7 @@ class PrintWatch(Handle):
             self._scores.append(loop.score)
             if self.controller is not None:
                 self.controller.wait_for_outcome(_REPLAY_PATIENCE, self.stop)
+            self.recorder.flush(_REPLAY_PATIENCE)
             between_frames()
 
     def _stop(self) -> None:
@@ -125,6 +130,7 @@ class PrintWatch(Handle):
             self.controller.close()
             with self.lock:
                 self._memory.save(self.status, even_if_unchanged=True)
+        self.recorder.flush(self.closing_seconds)
         self.readiness.close()
         self.feedback.close()
 
@@ -145,9 +151,9 @@ class PrintWatch(Handle):
         with self.lock:
             before, self.spec = self.spec, implied_by(self._model, spec)
             for at, loop in enumerate(self.loops):
-                loop.adjust(functools.partial(loop.judge.configure, self._spec_of(at)))
+                loop.adjust(functools.partial(loop.alarms.configure, self._spec_of(at)))
                 loop.wake.set()
-            self.readiness.spec = self.spec
+            self.readiness.spec = self.recorder.spec = self.spec
             if self.controller is not None:
                 self.controller.printer.spec = self.spec
             if self.spec.action != before.action:
@@ -183,6 +189,9 @@ class PrintWatch(Handle):
         self.events.problem("watch", None)
         if not self.stop.is_set():
             self.alerts.review(loop, self.action, self.readiness.caution)
+        if loop is self.loops[0] and loop.score is not None and not loop.is_waiting_for_extrusion:
+            assert loop.latest and loop.status
+            self.recorder.offer(loop.latest[0], loop.judge.orientation, loop.seconds, loop.status)
         self.announce()
 
     def follow(self, status: PrinterStatus | EdgeinferError) -> None:
@@ -215,6 +224,7 @@ class PrintWatch(Handle):
         for loop in self.loops:
             loop.begin(bed_is_empty=young, is_printing=status.state != IDLE)
         self.alerts.begin()
+        self.recorder.begin()
         if not saw_it_start and self.controller is not None:
             self._rejoin(self.controller, status)
         if status.state != IDLE:
@@ -258,11 +268,11 @@ class PrintWatch(Handle):
 
     @property
     def why_only_warns(self) -> str | None:
-        judge = self.loops[0].judge
+        loop = self.loops[0]
         if self.controller is None:
             return "this watch has no printer"
         return self.readiness.hindrance or (
-            None if judge.may_pause else f"{judge.model.name} only warns until it is taught and validated"
+            None if loop.alarms.may_pause else f"{loop.judge.model.name} only warns until it is taught and validated"
         )
 
     @property
@@ -288,12 +298,13 @@ class PrintWatch(Handle):
             "problem": alert is not None and not muted,
             "muted": muted,
             "action": self.action,
+            "job": self.loops[0].alarms.job,
         }
 
     def announce(self) -> None:
         """With the lock held."""
         state, model = self.state(), self.loops[0].judge.model
-        held_back = self.controller and self.spec.action != "warn" and not self.loops[0].judge.may_pause
+        held_back = self.controller and self.spec.action != "warn" and not self.loops[0].alarms.may_pause
         self.events.problem("model", f"{model.name} only warns until it is taught and validated" if held_back else None)
         summary = state | {"score": state["score"] and round(state["score"] * 20)}
         if summary != self._announced:

@@ -18,7 +18,7 @@ DEFAULT_MODELS = {FILAMENT: "con4vit", FOOD: "con4vit-food"}
 DEFAULT_NAME, DEFAULT_LAB_NAME = "printer", "lab"
 ACTIONS = ("warn", "pause", "cancel")
 WATCH, CAMERA, ALARM, PRINTER, PAUSE = "watch", "camera", "alarm", "printer", "pausing"
-NOTIFY, MQTT, LAB = "notifications", "MQTT", "lab images"
+RECORD, NOTIFY, MQTT, LAB = "recording", "notifications", "MQTT", "lab images"
 _STANDALONE = (FLAG, FARM)
 
 
@@ -64,6 +64,11 @@ class WatchSpec:
     ignore: tuple[Box, ...] = setting(
         (), Box, ALARM, "Ignored areas", "an area to ignore, from 0 to 1 of the camera's picture",
         metavar="L,T,R,B", many=True, live=True)
+    job: tuple[Path, ...] = setting(
+        (), Path, ALARM, "Learned jobs", "a job from `teach --job`, or a folder of them, to compare prints with",
+        metavar="FILE|DIR", many=True, private=True)
+    clog_warning: bool = setting(
+        True, bool, ALARM, "Clog warning", "warn when the printer extrudes and the part has stopped growing", live=True)
     frame_seconds: float | None = setting(
         None, float, ALARM, "Seconds a frame", "the print time that one frame stands for, in replayed footage",
         metavar="S", bounds=(0.001, 86400), live=True)
@@ -102,6 +107,16 @@ class WatchSpec:
     remind_every: float = setting(
         600.0, float, PAUSE, "Remind every", "seconds between reminders of a pause",
         metavar="S", bounds=(0.1, 86400), live=True)
+
+    record: Path | None = setting(
+        None, Path, RECORD, "Recordings", "record each print in a new folder there, to teach with",
+        metavar="DIR", own=True, private=True)
+    record_every: float = setting(
+        10.0, float, RECORD, "Record every", "seconds between recorded frames",
+        metavar="S", bounds=(0, 3600), live=True)
+    record_limit: float = setting(
+        1000.0, float, RECORD, "Size limit", "megabytes of recordings; the oldest prints are removed",
+        metavar="MB", bounds=(1, 10**7))
 
     notify: tuple[str, ...] = setting(
         (), str, NOTIFY, "Notification URLs", "an Apprise URL, such as ntfy://HOST/TOPIC",
