@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import edgeinfer
 from edgeinfer.cli import common
+from edgeinfer.cli.teach import add_whole_prints, whole_prints
 from edgeinfer.errors import EdgeinferError, needs_extra
 from edgeinfer_export.cli.train.options import add_where
 
@@ -31,29 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a folder for each class (ok and defect), folders of images and masks, or a CSV manifest",
     )
     parser.add_argument("--prints", type=Path, metavar="CSV", help="a list of whole prints (sequences.csv in DATA)")
-    parser.add_argument(
-        "--healthy",
-        nargs="+",
-        action="extend",
-        default=[],
-        type=Path,
-        metavar="PATH",
-        help="healthy prints, each a folder or a video",
-    )
-    parser.add_argument(
-        "--failed",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("PATH", "ONSET"),
-        help="a failed print and its first bad frame, counted from 0",
-    )
+    add_whole_prints(parser)
     parser.add_argument("--split", nargs="+", help="which parts of a manifest to use (dev or val, if it has one)")
     parser.add_argument("--source", nargs="+", help="only stills of these sources")
     parser.add_argument("-o", "--output", type=Path, default=Path("report.html"), metavar="FILE", help="(%(default)s)")
     common.add_model(parser)
     common.add_json(parser)
-    common.add_settings(parser, "alarm")
+    common.add_settings(parser, "sensitivity", "hold", "grace", "area", "ignore", "job", "frame_seconds")
     add_where(parser)
     common.add_instrument(parser)
 
@@ -66,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         if args.where or args.bit_depth or args.microns_per_pixel:
             raise EdgeinferError("--where, --bit-depth and --microns-per-pixel are for lab models")
         return _run_on_prints(args, model)
-    if args.data is None or args.prints or args.healthy or args.failed or args.source:
+    if args.data is None or args.prints or args.healthy or args.failed or args.source or args.job:
         raise EdgeinferError(f"{model.name} is a lab model: give DATA, and no prints")
     with needs_extra("report"):
         from edgeinfer_export.evaluation import lab
@@ -82,23 +67,36 @@ def run(args: argparse.Namespace) -> int:
 
 def _run_on_prints(args: argparse.Namespace, model: Model) -> int:
     from edgeinfer.detect.alarm import DEFECT, Alarm
+    from edgeinfer.teach.jobfile import open_jobs
+    from edgeinfer_export.evaluation.own_prints import replay_with_jobs, was_taught
     from edgeinfer_export.evaluation.prints import replay_print
     from edgeinfer_export.evaluation.stills import by_source, score_stills
 
     settings, (stills, wholes) = common.spec_from(args, "source"), _chosen(args)
     scored, left_out = score_stills(model, stills)
-    followed = []
+    jobs, followed, notes = open_jobs(settings.job), [], []
+    taught: list[bool] = []
     for whole in wholes:
         try:
-            followed.append(replay_print(model, settings, whole))
+            is_taught = was_taught(whole.path, model, jobs)
+            result, standing = (
+                replay_with_jobs(model, settings, whole, jobs) if jobs else (replay_print(model, settings, whole), None)
+            )
         except EdgeinferError as error:
             left_out.append(str(error))
+            continue
+        followed.append(result)
+        taught.append(is_taught)
+        notes += [f"{whole.path} was also taught, so its result says nothing of the next print"] * is_taught
+        notes += [f"{whole.path}: {standing}"] * bool(standing)
+    for line in notes:
+        common.tell(f"edgeinfer: {line}", error=True)
     for line in left_out:
         common.tell(f"edgeinfer: left out {line}", error=True)
     if not scored and not followed:
         raise EdgeinferError("nothing is left to measure")
     sources = by_source(scored)
-    (_print_json if args.json else _print_words)(sources, followed)
+    (_print_json if args.json else _print_words)(sources, followed, taught)
 
     with needs_extra("report"):
         from edgeinfer_export.evaluation import sections
@@ -111,6 +109,8 @@ def _run_on_prints(args: argparse.Namespace, model: Model) -> int:
         f"Data: {data}. Back end: {model.backend}. "
         f"Sensitivity {settings.sensitivity:g}, hold {settings.hold:g} s, grace {settings.grace:g} s."
     )
+    for line in notes:
+        report.note(f"{line}.")
     if scored:
         sections.add_stills(report, sources, scored)
     if followed:
@@ -135,11 +135,8 @@ def _chosen(args: argparse.Namespace) -> tuple[list[Still], list[WholePrint]]:
     listed = (
         read_prints(args.prints) if args.prints else prints_beside(args.data) if args.data and not args.source else []
     )
-    wholes = _in_split(listed, args.split) + [WholePrint(path, False) for path in args.healthy]
-    for path, onset in args.failed:
-        if not onset.isdecimal():
-            raise EdgeinferError(f"the onset of {path} is {onset!r}: give a frame's number")
-        wholes.append(WholePrint(Path(path), True, int(onset)))
+    wholes = _in_split(listed, args.split)
+    wholes += [WholePrint(path, onset is not None, onset) for path, onset in whole_prints(args)]
     for whole in wholes:
         if not whole.path.exists():
             raise EdgeinferError(f"there is no {whole.path}")
@@ -157,7 +154,7 @@ def _in_split(items: list[Item], wanted: list[str] | None) -> list[Item]:
     return [item for item in items if not splits or item.split in splits]
 
 
-def _print_json(sources: list[SourceResult], followed: list[PrintResult]) -> None:
+def _print_json(sources: list[SourceResult], followed: list[PrintResult], taught: list[bool]) -> None:
     from edgeinfer_export.evaluation.prints import totals
 
     for result in sources:
@@ -165,16 +162,21 @@ def _print_json(sources: list[SourceResult], followed: list[PrintResult]) -> Non
         common.print_json(
             {"source": result.source, **counts, **{name: asdict(value) for name, value in result.metrics.items()}}
         )
-    for one in followed:
+    for one, is_taught in zip(followed, taught, strict=True):
         fields = ("onset", "false_warnings", "false_pauses", "caught_at", "delay_frames", "delay_seconds")
         common.print_json(
-            {"print": one.name, "frames": len(one.scores), **{field: getattr(one, field) for field in fields}}
+            {
+                "print": one.name,
+                "frames": len(one.scores),
+                "taught": is_taught,
+                **{field: getattr(one, field) for field in fields},
+            }
         )
     if followed:
         common.print_json({"prints": len(followed), **totals(followed)})
 
 
-def _print_words(sources: list[SourceResult], followed: list[PrintResult]) -> None:
+def _print_words(sources: list[SourceResult], followed: list[PrintResult], taught: list[bool]) -> None:
     from edgeinfer_export.evaluation.prints import in_words, outcome, totals
 
     for result in sources:
@@ -183,7 +185,7 @@ def _print_words(sources: list[SourceResult], followed: list[PrintResult]) -> No
             f"{result.source} ({len(result.truth)} stills): AUC {found['auc']}, "
             f"recall {found['recall']}, ok called defect {found['false_alarm_rate']}"
         )
-    for one in followed:
-        common.tell(f"{one.name}: {outcome(one)}")
+    for one, is_taught in zip(followed, taught, strict=True):
+        common.tell(f"{one.name}{' (also taught)' * is_taught}: {outcome(one)}")
     if followed:
         common.tell(in_words(totals(followed)))

@@ -1,0 +1,59 @@
+"""An owner's prints against what the owner has taught: replayed with learned jobs, and checked for overlap."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from edgeinfer.detect.alarm import DEFECT, WARNING
+from edgeinfer.detect.job import Job
+from edgeinfer.detect.judge import Judge
+from edgeinfer.detect.repeat import RepeatCheck
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.printers.base import PRINTING, PrinterStatus
+from edgeinfer.runtime.model import OK, Model
+from edgeinfer.sinks.recordings import recording_in
+from edgeinfer.sources.opening import TIMELAPSE_SECONDS, replay
+from edgeinfer.teach.footage import packed
+from edgeinfer.teach.jobs import window_of
+from edgeinfer.teach.teaching import as_example, examples_in
+from edgeinfer.watch.spec import WatchSpec
+from edgeinfer_export.datasets import WholePrint
+from edgeinfer_export.evaluation.prints import PrintResult
+
+
+def was_taught(path: Path, model: Model, jobs: list[Job]) -> bool:
+    """By its pictures, so a print that was renamed or copied is still known."""
+    known = {example.jpeg for example in examples_in(model.file)} | {one for job in jobs for one in job.pictures}
+    for _, _, frame in replay(path) if known else ():
+        with contextlib.suppress(EdgeinferError):
+            rgb = packed(frame).rgb()
+            if not known.isdisjoint([as_example(rgb, OK).jpeg, *(window_of(rgb, job.framing) for job in jobs)]):
+                return True
+    return False
+
+
+def replay_with_jobs(model: Model, spec: WatchSpec, whole: WholePrint, jobs: list[Job]) -> tuple[PrintResult, str]:
+    """With the printer's file and progress, where they were recorded. Also says which job applied."""
+    each, onset = whole.seconds_per_frame or spec.frame_seconds, (whole.onset_frame or 0) if whole.defect else None
+    result = PrintResult(whole.path.name, onset, each, onset_is_known=whole.onset_frame is not None)
+    judge, check, recording = Judge(model, spec), RepeatCheck(jobs, spec), recording_in(whole.path)
+    progress = {one.name: one.progress for one in recording.frames()} if recording else {}
+    for index, seconds, frame in replay(whole.path, each or TIMELAPSE_SECONDS):
+        verdict = judge.judge(frame, seconds)
+        result.scores.append(verdict.prediction.scores[DEFECT] if verdict.prediction else None)
+        if verdict.prediction is None:
+            continue
+        told = progress.get(frame.picture.name) if isinstance(frame.picture, Path) else None
+        status = PrinterStatus(PRINTING, file=recording.file if recording else "", progress=told)
+        signals = [(verdict.signal, judge), (check.judge(frame, seconds, status, judge.orientation), check)]
+        pauses = any(signal == DEFECT and by.may_pause for signal, by in signals)
+        if onset is not None and index >= onset:
+            result.caught_at = index if pauses and result.caught_at is None else result.caught_at
+        elif any(signal == DEFECT for signal, _ in signals):
+            result.false_pauses += [index] * pauses
+            judge.alarm.acknowledge()
+            check.alarm.acknowledge()
+        elif any(signal == WARNING for signal, _ in signals):
+            result.false_warnings.append(index)
+    return result, check.standing.words if check.standing else "it was not recognised as a learned job"
