@@ -89,6 +89,7 @@ _WORDS = {
     "printer": "the printer is {state}",
     "problem": "{part}: {reason}",
     "recovered": "{part}: working again",
+    "job": "{reason}",
     "taught": "feedback: {reason}",
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Check(ABC):
     may_pause = False
 
     def __init__(self, spec: WatchSpec) -> None:
-        self.spec = spec
+        self.spec = _tempered(spec)
         self.begin()
 
     def begin(self) -> None:
@@ -37,8 +38,11 @@ class Check(ABC):
         self._looked_at = -math.inf
 
     def configure(self, spec: WatchSpec) -> None:
-        self.spec = spec
-        self.alarm.configure(spec, self.thresholds)
+        self.spec = _tempered(spec)
+        self.alarm.configure(self.spec, self.thresholds)
+
+    def acknowledge(self) -> None:
+        self.alarm.acknowledge()
 
     def judge(self, frame: Frame, seconds: float, status: PrinterStatus, orientation: Orientation) -> str | None:
         """Call it for each frame that is fit to judge. Returns what the alarm does."""
@@ -67,6 +71,16 @@ class Check(ABC):
             return np.outer((box.top <= rows) & (rows < box.bottom), (box.left <= columns) & (columns < box.right))
 
         return np.all([inside(self.spec.area or WHOLE), *(~inside(box) for box in self.spec.ignore)], 0)
+
+
+def _tempered(spec: WatchSpec) -> WatchSpec:
+    """A check's threshold lies just above what good runs show, so a higher sensitivity would pause those."""
+    return replace(spec, sensitivity=min(spec.sensitivity, WatchSpec.sensitivity))
+
+
+def has_advanced(before: PrinterStatus, now: PrinterStatus) -> bool:
+    told = ((before.extruded, now.extruded), (before.progress, now.progress))
+    return any(then is not None and since is not None and since > then for then, since in told)
 
 
 def calm() -> np.ndarray:

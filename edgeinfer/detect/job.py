@@ -62,7 +62,7 @@ class Job:
     """Why it is not validated."""
 
     def is_called(self, file: str) -> bool:
-        return file_name(file) in map(file_name, self.files)
+        return bool(file) and file_name(file) in map(file_name, self.files)
 
 
 def file_name(file: str) -> str:

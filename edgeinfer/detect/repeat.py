@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from edgeinfer.detect.check import CALM_LOGIT, Check, in_picture
+from edgeinfer.detect.alarm import DEFECT
+from edgeinfer.detect.check import CALM_LOGIT, Check, has_advanced, in_picture
 from edgeinfer.detect.job import GoodRuns, Job
 from edgeinfer.detect.matching import CELL, Sight
 from edgeinfer.detect.material import THUMBNAIL, resampled
 from edgeinfer.detect.steadiness import Steadiness
-from edgeinfer.printers.base import PrinterStatus
+from edgeinfer.printers.base import PRINTING, PrinterStatus
 from edgeinfer.sources.frames import Frame
 from edgeinfer.watch.spec import WatchSpec
 
@@ -81,6 +82,8 @@ class RepeatCheck(Check):
 
     def __init__(self, jobs: Sequence[Job], spec: WatchSpec) -> None:
         self.jobs = jobs
+        self.needs_name = True
+        """Another job may begin just as a learned one does, and then only the printer's file tells them apart."""
         super().__init__(spec)
 
     def begin(self) -> None:
@@ -89,12 +92,15 @@ class RepeatCheck(Check):
         self.may_pause = False
         self._following: _Following | None = None
         self._steadiness, self._turn, self._strange = Steadiness(), 0, 0
+        self._was_overruled, self._file = False, ""
+        self._working, self._last_look = 0.0, (0.0, PrinterStatus(PRINTING))
 
     @property
     def _is_recognised(self) -> bool:
         return self._following is not None and self._following.agreed >= _LOOKS_TO_RECOGNISE
 
     def _look(self, frame: Frame, seconds: float, status: PrinterStatus) -> np.ndarray | None:
+        self._count_working_time(seconds, status)
         if (following := self._candidate(status.file)) is None:
             return None
         job, framing = following.job, following.job.framing
@@ -113,7 +119,7 @@ class RepeatCheck(Check):
         told = status.progress if job.by_printer else None
         found, shown = following.good_runs.compare(sight, following.progress if told is None else told, watched)
         following.shown.append(shown)
-        departure, lag = found.departure / following.limit, following.lag(seconds, told) / following.most_lag
+        departure, lag = found.departure / following.limit, following.lag(self._working, told) / following.most_lag
         _log.debug(
             "%s at %.2f: departure %.2f, likeness %.2f, lag %.2f", job.name, shown, departure.max(), found.likeness, lag
         )
@@ -137,20 +143,32 @@ class RepeatCheck(Check):
         logits = _LOGITS_A_DOUBLING * np.log2(np.maximum(np.maximum(departure, behind), 1e-3))
         return in_picture(np.maximum(logits, CALM_LOGIT), framing.window)
 
+    def _count_working_time(self, seconds: float, status: PrinterStatus) -> None:
+        """Nothing should grow while the printer dwells."""
+        (then, before), self._last_look = self._last_look, (seconds, status)
+        if has_advanced(before, status) or (status.extruded is None and status.progress is None):
+            self._working += seconds - then
+
     def _candidate(self, file: str) -> _Following | None:
         """Jobs take turns, so that many cost no more than one."""
         if self._following is None:
-            named = [job for job in self.jobs if job.is_called(file)]
-            if not (jobs := named or [job for job in self.jobs if not (file and job.files)]):
+            if not (jobs := self._jobs_for(file)):
                 self.standing = Standing(None, f"no learned job is {file}, so only the detector watches it")
                 return None
             self._following = _Following(jobs[self._turn % len(jobs)])
         return self._following
 
+    def _jobs_for(self, file: str) -> list[Job]:
+        named = [job for job in self.jobs if job.is_called(file)]
+        return named or [job for job in self.jobs if not (file and job.files)]
+
     def _recognise(self, job: Job, file: str) -> None:
-        # Another job may begin just as this one does, and then only its name tells them apart.
-        doubt = job.doubt or (f"it was not taught as {file}" if file and not job.is_called(file) else None)
-        self.may_pause, self._strange = doubt is None, 0
+        doubt = job.doubt
+        if not job.is_called(file) and (file or self.needs_name):
+            doubt = doubt or (f"it was not taught as {file}" if file else "no printer names the file")
+        if self._was_overruled:
+            doubt = doubt or "you have let it go on"
+        self.may_pause, self._strange, self._file = doubt is None, 0, file
         self.standing = Standing(
             job.name, f"this print is compared with {job.name}" + (f", which only warns: {doubt}" if doubt else "")
         )
@@ -175,19 +193,26 @@ class RepeatCheck(Check):
                 self._strange = _LOOKS_TO_GIVE_UP
             self._following, self._steadiness = None, Steadiness()
 
+    def acknowledge(self) -> None:
+        """A part that has departed once stays different, so the job does not pause this print again."""
+        if self.alarm.level == DEFECT:
+            self._was_overruled, self.may_pause = True, False
+            if self._following and self._is_recognised:
+                self._recognise(self._following.job, self._file)
+        super().acknowledge()
+
     def memory(self) -> dict[str, Any]:
-        following, standing = self._following, self.standing
-        known = following and standing and standing.job == following.job.name
-        return super().memory() | {"job": standing.job if known and standing else None, "may_pause": self.may_pause}
+        following = self._following
+        job = following.job.name if following and following.agreed >= _LOOKS_TO_RECOGNISE else None
+        return super().memory() | {"job": job, "file": self._file, "overruled": self._was_overruled}
 
     def recall(self, memory: dict[str, Any]) -> None:
         """A print that has already departed from its job would not be recognised again."""
         super().recall(memory)
-        if self._is_recognised:
-            return
-        for job in self.jobs:
-            if job.name == memory["job"]:
+        self._was_overruled, file = memory["overruled"], memory["file"]
+        for job in self._jobs_for(file):
+            if job.name == memory["job"] and not self._is_recognised:
                 self._following = _Following(job)
                 self._following.agreed = _LOOKS_TO_RECOGNISE
-                self._recognise(job, "")
-                self.may_pause &= memory["may_pause"]
+        if self._following and self._is_recognised:
+            self._recognise(self._following.job, file)

@@ -130,6 +130,8 @@ def _filled(spec: WatchSpec, table: object, names: dict[str, str], base: Path, *
             value = SETTINGS[name].checked(name, value)
             if isinstance(value, Path):
                 value = base / value
+            elif name == "job":
+                value = tuple(base / path for path in value)
             elif (name == "model" and value not in shipped_models()) or (
                 name == "source" and "://" not in value and is_recording(str(base / os.path.expanduser(value)))
             ):

@@ -35,7 +35,7 @@ class Concern:
 
     @property
     def is_failing(self) -> bool:
-        return self.alarm.level == DEFECT and getattr(self.alarm, "progress", 1) >= 1
+        return self.alarm.level == DEFECT and self.alarm.progress >= 1
 
 
 class Alarms:
@@ -105,8 +105,9 @@ class Alarms:
         return max(raised, key=lambda concern: (concern.is_failing, concern.may_pause), default=None)
 
     def acknowledge(self) -> None:
-        for alarm in self.all:
-            alarm.acknowledge()
+        self._judge.alarm.acknowledge()
+        for check in self._checks.values():
+            check.acknowledge()
 
     def memory(self) -> dict[str, Any]:
         return self._judge.alarm.memory() | {"checks": {cause: one.memory() for cause, one in self._checks.items()}}

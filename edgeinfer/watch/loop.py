@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from edgeinfer.detect import heatmap
+from edgeinfer.detect.check import has_advanced
 from edgeinfer.detect.freshness import FROZEN
 from edgeinfer.detect.judge import Judge, Verdict
 from edgeinfer.errors import EdgeinferError
@@ -61,6 +62,7 @@ class FrameLoop:
         self._blindness = Blindness(events, **self.named)
         self.judging_since: float | None = None
         self._print = 0
+        self._status_at_last_frame: PrinterStatus | None = None
         self._deferred: list[Callable[[], None]] = []
 
     @property
@@ -72,6 +74,13 @@ class FrameLoop:
         status, seconds = self.status, self.seconds
         soaking = status is not None and status.extruded is not None and status.extruded <= 0
         return (soaking and seconds < _LONGEST_SOAK) or bool(status and status.heating and seconds < _LONGEST_HEAT_UP)
+
+    def _is_moving(self) -> bool | None:
+        """Whether the printer has laid material down since the last frame, where that is known."""
+        before, now = self._status_at_last_frame, self.status
+        if self.is_waiting_for_extrusion:
+            return False
+        return True if before and now and has_advanced(before, now) else None
 
     def adjust(self, change: Callable[[], None]) -> None:
         """Make a change to the judge now, or else as soon as it has done with its frame: nobody waits for a model."""
@@ -88,7 +97,7 @@ class FrameLoop:
     def begin(self, *, bed_is_empty: bool, is_printing: bool) -> None:
         """A print has started or ended. The last one's chart stays until the next begins."""
         self.adjust(lambda: self.alarms.begin(bed_is_empty=bed_is_empty))
-        self.cannot_see = self.score = None
+        self.cannot_see = self.score = self._status_at_last_frame = None
         self._print += 1
         self.evidence.clear()
         self._blindness.reset()
@@ -125,6 +134,7 @@ class FrameLoop:
                 self.step(0 if last is None else now - last)
                 stretched = self.pace.interval(interval)
                 last, was_checked, stretch = now, True, stretched / interval if interval else 1
+                self.judge.stretch = stretch
         finally:
             self.camera.close()
 
@@ -149,6 +159,7 @@ class FrameLoop:
             index, seconds = self.frames, self.frames * each if each else self.seconds + elapsed * bool(self.frames)
             if self.status is None or self.status.state != PRINTING:  # it stopped while the camera took its time
                 return
+            self.judge.live = not each  # footage that is played through a camera is still a replay
         self.see(index, seconds, frame)
         if self.cannot_see == FROZEN:
             self.camera.close()  # a new connection often cures it
@@ -161,8 +172,9 @@ class FrameLoop:
             if self.is_waiting_for_extrusion:
                 for alarm in self.alarms.all:
                     alarm.restart_grace()
+            moving, self._status_at_last_frame = self._is_moving(), self.status
         try:
-            verdict = self._judged(frame, seconds)
+            verdict = self._judged(frame, seconds, moving)
         finally:
             with self._lock:
                 self.judging_since = None
@@ -178,16 +190,17 @@ class FrameLoop:
                 self.alarms.report(self._events)
                 self._after_frame(self)
 
-    def _judged(self, frame: Frame | EdgeinferError, seconds: float) -> Verdict:
+    def _judged(self, frame: Frame | EdgeinferError, seconds: float, moving: bool | None) -> Verdict:
         if not isinstance(frame, Frame):
             return self.judge.blind(str(frame))
         with self.pace.turn():
             try:
-                verdict = self.judge.judge(frame, seconds)
+                verdict = self.judge.judge(frame, seconds, moving)
             except Exception as error:  # such as running out of memory: the owner is told as for any lost frame
                 _log.debug("judging a frame failed", exc_info=True)
                 return self.judge.blind(f"the detector failed ({type(error).__name__})")
-            if verdict.prediction is not None and self.status and not self.is_waiting_for_extrusion:
+            is_repeat = self.latest is not None and verdict.prediction is self.latest[1].prediction
+            if verdict.prediction is not None and not is_repeat and moving is not False and self.status:
                 self.alarms.check(frame, seconds, self.status)
             return verdict
 

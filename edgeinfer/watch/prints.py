@@ -187,6 +187,7 @@ class PrintWatch(Handle):
         if self.controller is None and self.loops[0].seconds - self._muted_at >= MUTE_SECONDS:
             self.alerts.muted = False
         self.events.problem("watch", None)
+        self.events.problem("second look", next(filter(None, (one.judge.slowdown for one in self.loops)), None))
         if not self.stop.is_set():
             self.alerts.review(loop, self.action, self.readiness.caution)
         if loop is self.loops[0] and loop.score is not None and not loop.is_waiting_for_extrusion:

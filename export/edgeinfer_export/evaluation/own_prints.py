@@ -38,6 +38,7 @@ def replay_with_jobs(model: Model, spec: WatchSpec, whole: WholePrint, jobs: lis
     each, onset = whole.seconds_per_frame or spec.frame_seconds, (whole.onset_frame or 0) if whole.defect else None
     result = PrintResult(whole.path.name, onset, each, onset_is_known=whole.onset_frame is not None)
     judge, check, recording = Judge(model, spec), RepeatCheck(jobs, spec), recording_in(whole.path)
+    check.needs_name = False  # footage that we did not record has none
     progress = {one.name: one.progress for one in recording.frames()} if recording else {}
     for index, seconds, frame in replay(whole.path, each or TIMELAPSE_SECONDS):
         verdict = judge.judge(frame, seconds)
@@ -53,7 +54,7 @@ def replay_with_jobs(model: Model, spec: WatchSpec, whole: WholePrint, jobs: lis
         elif any(signal == DEFECT for signal, _ in signals):
             result.false_pauses += [index] * pauses
             judge.alarm.acknowledge()
-            check.alarm.acknowledge()
+            check.acknowledge()
         elif any(signal == WARNING for signal, _ in signals):
             result.false_warnings.append(index)
     return result, check.standing.words if check.standing else "it was not recognised as a learned job"
