@@ -26,6 +26,7 @@ _LOOKS_TO_RECOGNISE, _LOOKS_TO_LOSE, _LOOKS_TO_GIVE_UP = 4, 6, 18
 _LIKENESS_SLACK, _ASPECT_SLACK = 0.05, 0.03
 _TOO_LATE = 0.85  # of the job, to recognise it: a finished part may simply be lying there
 _LEAST_LAG, _SLOWEST_PACE = 0.05, 0.6
+_ONLY_A_WARNING = 1.04  # times a limit: between the two thresholds
 _OUT_OF_SIGHT = 0.2  # of the material that there was
 _OWN_LEVEL, _MOST_OWN_LEVEL = 1.5, 1.5  # times this run's median, and at most so many times the good runs' spread
 _log = logging.getLogger(__name__)
@@ -139,6 +140,8 @@ class RepeatCheck(Check):
         if max(departure.max(), lag) >= 1:
             what = "a departure from" if departure.max() >= lag else "less growth than in"
             self.reason = f"{what} the good runs of {job.name}"
+        if told is None:  # a real part grows unevenly in the picture, so its own pace is only good for a warning
+            lag = min(lag, _ONLY_A_WARNING)
         behind = lag * ((sight.material * watched)[CELL // 2 :: CELL, CELL // 2 :: CELL] > 0.5)
         logits = _LOGITS_A_DOUBLING * np.log2(np.maximum(np.maximum(departure, behind), 1e-3))
         return in_picture(np.maximum(logits, CALM_LOGIT), framing.window)

@@ -107,10 +107,9 @@ def test_record_keeps_whole_frames_in_a_new_folder_each_time(cli, footage, tmp_p
     for _ in range(2):
         assert cli("record", camera.url, "-o", tmp_path / "prints", "--interval", 0.01, "--frames", 3).status == 0
     camera.close()
-    assert [len([read_image(file) for file in folder.iterdir()]) for folder in (tmp_path / "prints").iterdir()] == [
-        3,
-        3,
-    ]
+    prints = [list(folder.glob("*.jpg")) for folder in (tmp_path / "prints").iterdir()]
+    assert [len([read_image(file) for file in files]) for files in prints] == [3, 3]
+    assert len({file.name for files in prints for file in files}) == 6
 
 
 def test_doctor_names_each_failure_and_goes_on(cli):

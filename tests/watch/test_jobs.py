@@ -7,10 +7,13 @@ import pytest
 
 import edgeinfer
 from edgeinfer.sinks.recordings import recordings_under
+from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.teach.jobfile import save_job
 from tests.support import runs
 from tests.support.growing import growing
 from tests.support.watching import Rig
+
+DRAWN = [encode_jpeg(rgb) for rgb in growing(12)]
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +75,7 @@ def test_a_restart_does_not_lose_a_job_that_has_begun_to_fail(food_model, tmp_pa
 
 def test_a_clog_warns_and_never_pauses(food_model, tmp_path, monkeypatch):
     monkeypatch.setattr(food_model, "may_pause", True)
-    rig = Rig(food_model, tmp_path, sensitivity=1)
+    rig = Rig(food_model, tmp_path, clog_warning=True)
     for at, rgb in enumerate(growing(50, stops_at=24)):
         rig.printer.shows = {"extruded": at + 1.0, "height": at / 2}
         rig.show([rgb], 10)
@@ -82,10 +85,10 @@ def test_a_clog_warns_and_never_pauses(food_model, tmp_path, monkeypatch):
 def test_each_print_is_recorded_with_its_progress_from_the_first_extrusion(food_model, tmp_path):
     rig = Rig(food_model, tmp_path, record=tmp_path / "prints", record_every=60)
     rig.printer.shows = {"extruded": 0}
-    rig.show(runs.run(0)[:1])
-    show(rig, runs.run(0)[1:6], 1)
+    rig.show(DRAWN[:1])
+    show(rig, DRAWN[1:6], 1)
     rig.printer.elapsed = 0  # the same file again
-    show(rig, runs.run(1)[:1])
+    show(rig, DRAWN[:1])
     rig.close()
     first, second = recordings_under(tmp_path / "prints")
     assert [(one.seconds, one.progress) for one in first.frames()] == [(30 * at, runs.progress(at)) for at in (1, 3, 5)]
@@ -96,7 +99,7 @@ def test_a_hung_disk_holds_up_no_frame(food_model, tmp_path, monkeypatch):
     free = threading.Event()
     monkeypatch.setattr("edgeinfer.sinks.recordings.write_atomically", lambda *_: free.wait(120))
     rig = Rig(food_model, tmp_path, record=tmp_path / "prints")
-    show(rig, runs.run(0)[:12])
+    show(rig, DRAWN)
     assert len(rig.told("frame")) == 12
     assert "too slow" in rig.watch.events.problems["recording"]
     free.set()
