@@ -107,13 +107,16 @@ class RepeatCheck(Check):
         job, framing = following.job, following.job.framing
         rgb = self._orientation.apply(frame.rgb(framing.size_for))
         if abs(rgb.shape[1] / rgb.shape[0] / framing.aspect - 1) > _ASPECT_SLACK:
-            return self._disagree(job, status)
+            self._disagree(job, status)
+            return None
         sight, watched = Sight.of(framing.cut(rgb), framing.colours), self._watched(framing.size, framing.window)
         amount = float(sight.material.sum())
         if not self._steadiness.is_steady(resampled(rgb, THUMBNAIL)):
-            return self._lose(following, "the view or the light has changed")
+            self._lose(following, "the view or the light has changed")
+            return None
         if self._is_recognised and amount < _OUT_OF_SIGHT * np.median(following.amounts or 0):
-            return self._lose(following, "the part is out of sight")
+            self._lose(following, "the part is out of sight")
+            return None
         following.lost = 0
         following.amounts.append(amount)
 
@@ -129,7 +132,8 @@ class RepeatCheck(Check):
         if not self._is_recognised:
             is_like = found.likeness >= job.spread.likeness - _LIKENESS_SLACK
             if not is_like or max(departure.max(), lag) >= 1 or shown > _TOO_LATE:
-                return self._disagree(job, status)
+                self._disagree(job, status)
+                return None
             following.agreed += 1
             if self._is_recognised:
                 self._recognise(job, status.file)

@@ -68,7 +68,7 @@ class Recorder:
     def __init__(self, spec: WatchSpec, events: Events) -> None:
         """It does nothing unless the spec says where to record."""
         self.spec, self._events = spec, events
-        self._shelf = spec.record and Shelf(spec.record, spec.record_limit * 1e6)
+        self._shelf = Shelf(spec.record, spec.record_limit * 1e6) if spec.record else None
         self._queue = SinkQueue("recording", _MOST_WAITING)
         self._print = self._print_on_shelf = 0
         self._last = -math.inf

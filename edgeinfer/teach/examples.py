@@ -59,7 +59,7 @@ def _stills(paths: list[Path], label: str, left_out: list[str]) -> dict[bytes, P
         raise EdgeinferError(
             f"there are {len(files)} {label} frames: teaching takes at most {MAX_EXAMPLES} in all, and 20 go a long way"
         )
-    found = {}
+    found: dict[bytes, Path] = {}
     for file in files:
         try:
             found |= {as_example(rgb, label).jpeg: file for rgb in _pictures(file, left_out)}

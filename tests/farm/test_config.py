@@ -16,6 +16,7 @@ def test_defaults_apply_unless_a_watch_has_its_own_and_paths_start_at_the_file(t
         [defaults]
         remind-every = 30
         material = "food"
+        job = "jobs"
         [watch."Ender 3"]
         {CAMERA}
         ignore = [0, 0, 0.5, 1]
@@ -30,7 +31,7 @@ def test_defaults_apply_unless_a_watch_has_its_own_and_paths_start_at_the_file(t
     assert (ender.model_name, ender.remind_every, ender.ignore) == ("con4vit-food", 30, ((0, 0, 0.5, 1),))
     assert (scope.source, scope.model) == (str(tmp_path / "scope"), str(tmp_path / "mine.eim"))
     assert (scope.remind_every, scope.csv) == (40.5, tmp_path / "out/r.csv")
-    assert ender.data == tmp_path / "state/Ender 3"
+    assert (ender.data, ender.job) == (tmp_path / "state/Ender 3", (tmp_path / "jobs",))
 
 
 def test_the_manuals_example_is_valid(tmp_path):

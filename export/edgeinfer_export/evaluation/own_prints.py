@@ -47,14 +47,14 @@ def replay_with_jobs(model: Model, spec: WatchSpec, whole: WholePrint, jobs: lis
             continue
         told = progress.get(frame.picture.name) if isinstance(frame.picture, Path) else None
         status = PrinterStatus(PRINTING, file=recording.file if recording else "", progress=told)
-        signals = [(verdict.signal, judge), (check.judge(frame, seconds, status, judge.orientation), check)]
-        pauses = any(signal == DEFECT and by.may_pause for signal, by in signals)
+        signal = check.judge(frame, seconds, status, judge.orientation)
+        pauses = (verdict.signal == DEFECT and judge.may_pause) or (signal == DEFECT and check.may_pause)
         if onset is not None and index >= onset:
             result.caught_at = index if pauses and result.caught_at is None else result.caught_at
-        elif any(signal == DEFECT for signal, _ in signals):
+        elif DEFECT in (verdict.signal, signal):
             result.false_pauses += [index] * pauses
             judge.alarm.acknowledge()
             check.acknowledge()
-        elif any(signal == WARNING for signal, _ in signals):
+        elif WARNING in (verdict.signal, signal):
             result.false_warnings.append(index)
     return result, check.standing.words if check.standing else "it was not recognised as a learned job"
