@@ -53,11 +53,11 @@ $(VENV)/dev-ready: pyproject.toml | $(VENV)/bin/python
 
 # Other programs that the tests run, each in an environment of its own. The two OctoPrints have nothing heavy,
 # like a 32-bit OctoPi, and one has NumPy 1 and paho-mqtt 1.
-.rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' numpy pillow apprise 'paho-mqtt>=2'
-.rigs/octoprint2/ready: PACKAGES = 'octoprint>=2.0.0rc7,<3' 'numpy<2' pillow apprise==1.8.0 'paho-mqtt<2'
+.rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' numpy pillow waitress tomlkit apprise 'paho-mqtt>=2'
+.rigs/octoprint2/ready: PACKAGES = 'octoprint>=2.0.0rc7,<3' 'numpy<2' pillow waitress tomlkit apprise==1.8.0 'paho-mqtt<2'
 .rigs/moonraker/ready: PACKAGES = moonraker==0.11.0
 .rigs/oldest/ready: PACKAGES = 'numpy==1.24.*' pillow==9.4.0 onnxruntime==1.18.0 numba==0.60.0 pytest
-.rigs/%/ready:
+.rigs/%/ready: Makefile
 	$(PYTHON) -m venv .rigs/$*
 	.rigs/$*/bin/python -m pip install --quiet --no-compile $(PACKAGES)
 	touch $@

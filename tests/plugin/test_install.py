@@ -20,6 +20,7 @@ from tests.support.programs import ROOT, program, rig_python
 from tests.support.servers import http_server
 
 LIGHT = {"numpy", "pillow", "paho-mqtt", "apprise", "requests", "urllib3", "websocket-client"}
+LIGHT |= {"flask", "waitress", "tomlkit"}
 NO_INDEX = {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
 
