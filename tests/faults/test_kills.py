@@ -22,10 +22,12 @@ from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.watch.lab import LabWatch
 from edgeinfer.watch.pace import Pace
 from edgeinfer.watch.spec import WatchSpec
+from tests.support.programs import IS_LONG
 from tests.support.specimens import patch
 from tests.support.watching import MockPrinter, Rig
 
 WRITES = {"execute", "executemany", "executescript", "__exit__", "write", "flush", "fsync", "replace", "open"}
+STRIDE = 1 if IS_LONG else 4
 
 
 def killed_at(step, work):
@@ -75,7 +77,7 @@ class Telling(Rig):
 
 def test_a_print_is_never_left_paused_with_nobody_told(model, footage, tmp_path):
     model.predict(footage.frames[0])
-    for step in itertools.count():
+    for step in itertools.count(0, STRIDE):
         folder = tmp_path / str(step)
 
         def work(arm, folder=folder):
@@ -109,7 +111,7 @@ def test_a_lab_watch_neither_loses_an_image_nor_counts_it_twice(tmp_path, monkey
     pcam.predict(field)
     (tmp_path / "scope").mkdir()
     Image.fromarray(field).save(tmp_path / "scope/a.png")
-    for step in itertools.count():
+    for step in itertools.count(0, STRIDE):
         (folder := tmp_path / str(step)).mkdir()
 
         def work(arm=lambda: None, folder=folder):

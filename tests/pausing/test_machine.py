@@ -248,6 +248,17 @@ def test_a_stored_cancel_is_dropped_where_a_reprint_could_not_be_told_apart():
     assert machine.request(1) is None
 
 
+def test_nor_is_one_that_was_sent_repeated():
+    machine = Machine(Pause(SENT, "a", "cancel", "part", None, notes={}), Patience(), 0)
+    asked = []
+    for now in range(0, 200, 5):
+        machine.see(status(PRINTING, elapsed=None), now)
+        if request := machine.request(now):
+            asked.append(request)
+            machine.answer(Landing() if request == "settle" else None, now)
+    assert (asked, machine.pause.phase) == (["settle", "restore"], RELEASED)
+
+
 def test_a_print_that_ends_by_itself_is_not_reported_as_cancelled():
     machine = sent(EdgeinferError("refused"), action="cancel")
     machine.see(status(IDLE), 1)

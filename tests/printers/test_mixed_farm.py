@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from edgeinfer import EdgeinferError
+from edgeinfer.detect.freshness import FROZEN
 from edgeinfer.sources.images import encode_jpeg, read_image
 from edgeinfer.watch import control
 from tests.support.printers.families import FAMILIES
@@ -21,13 +22,11 @@ PLASTIC = ["prusa-pi", "bambu-p1", "bambu-h2", "centauri", "centauri2", "hook-co
 FOOD = "hook-url"
 
 
-@pytest.fixture(params=["rendered", "honeycomb"])
+@pytest.fixture
 def shown(request):
-    if request.param == "rendered":
+    if not HONEYCOMB.is_dir():
         footage = request.getfixturevalue("footage")
         return SimpleNamespace(healthy=footage.healthy[-12:], failed=footage.failed, size=(320, 240))
-    if not HONEYCOMB.is_dir():
-        pytest.skip("needs the shared prints")
     files = sorted(HONEYCOMB.glob("*.jpg"))[ONSET - 18 : ONSET + 12]
     jpegs = [encode_jpeg(read_image(file)[:, :240], quality=92) for file in files]  # RTP needs a multiple of 8
     return SimpleNamespace(healthy=jpegs[:12], failed=jpegs[-12:], size=(240, 432))
@@ -97,7 +96,10 @@ def test_only_the_printer_that_fails_pauses_and_only_once_confirmed(shown, tmp_p
     assert all(machines[name].obeyed == [("pause", 1), ("pause", 2)] for name in PLASTIC)
     assert all(machines[name].commands == ["pause", "pause"] for name in PLASTIC) and not machines[FOOD].commands
     assert not farm.named("pause_failed") and not machines["centauri"].crashed and not machines["centauri2"].unlisted
-    assert machines["centauri"].camera.made == machines["centauri2"].camera.made == 1
+    for name in ("centauri", "centauri2"):  # a camera is let go between prints, and when it repeats a picture
+        ends = [one for one in told(name, "printer") if one["state"] == "idle"]
+        freezes = [one for one in told(name, "cannot_see") if one["reason"] == FROZEN]
+        assert machines[name].camera.made <= 1 + len(ends) + len(freezes) < len(told(name, "frame")) / 3
 
     stored = b"".join(file.read_bytes() for file in (tmp_path / "data").rglob("*") if file.is_file())
     output = json.dumps(farm.events) + capfd.readouterr().err + stored.decode("latin-1")

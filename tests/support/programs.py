@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+IS_LONG = bool(os.environ.get("LONG_TESTS"))  # as `make test-long` sets it
 
 
 def missing(what):
