@@ -2,7 +2,7 @@
 
 python -m benchmarks.lost_alerts [--alerts 1000]
 
-The watch raises one alert after another through its real path, with a mock printer, and notes each id before it does.
+The watch is shown one failing print after another, on a mock printer that notes each pause's id before it obeys.
 The broker and the subscriber's session are persistent: what a broker acknowledges and forgets, no publisher can save.
 """
 
@@ -26,22 +26,23 @@ from tests.support.mosquitto import Mosquitto
 
 def raise_alerts(folder, url, more):
     import edgeinfer
-    from edgeinfer.bench import scene
-    from edgeinfer.printers.base import PRINTING
-    from edgeinfer.sinks.mqtt.broker import Broker
-    from edgeinfer.sinks.opening import Outlets
-    from edgeinfer.sources.frames import Frame
+    from edgeinfer.printers.base import IDLE, PRINTING
+    from edgeinfer.sinks import opening
+    from tests.support.footage import Footage
     from tests.support.watching import Rig
 
-    rig, frame = Rig(edgeinfer.load(), folder, outlets=Outlets(Broker.parse(url))), Frame(scene.jpeg(0))
+    rig, failed = Rig(edgeinfer.load(), folder, mqtt=url, grace=0, hold=30), Footage().failed
     log, pause = os.open(folder / "paused", os.O_WRONLY | os.O_APPEND | os.O_CREAT), rig.printer.pause
-    rig.printer.pause = lambda: (os.write(log, f"{rig.watch.alerts.current['id']}\n".encode()), pause())
+    rig.printer.pause = lambda *job: (os.write(log, f"{rig.controller.pause.alert}\n".encode()), pause(*job))
+    rig.printer.elapsed = 1000
     print("ready", flush=True)
     while more:
-        rig.printer.state, rig.watch.alerts.current = PRINTING, None
-        rig.watch.alerts.raise_alert("defect", 0, 1.0, frame, "pause")
-        rig.watch.alerts.wait()
-    rig.service.outlets.publisher.close(30)
+        rig.printer.state = IDLE
+        rig.read()
+        rig.printer.state = PRINTING
+        rig.show(failed)
+    opening.BROKER_SECONDS = 30
+    rig.close()
 
 
 def main(wanted, folder):
