@@ -8,7 +8,7 @@ export ORT_DISABLE_TELEMETRY = 1
 # Packages are compiled as they are first imported, and that must be kept: the tests start Python many times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test setup programs lint fuzz test-klipper test-arm portable
+.PHONY: demo test setup programs lint fuzz test-klipper test-long test-arm portable
 
 demo: $(VENV)/demo-ready
 	$(VENV)/bin/edgeinfer demo $(ARGS)
@@ -33,6 +33,9 @@ fuzz: $(VENV)/dev-ready
 
 test-klipper: setup
 	KLIPPER_MATRIX=full $(VENV)/bin/python -m pytest tests/printers/test_moonraker.py $(ARGS)
+
+test-long: setup
+	LONG_TESTS=1 $(VENV)/bin/python -m pytest tests/faults/test_kills.py tests/install $(ARGS)
 
 test-arm:
 	PYTHON=$(PYTHON) scripts/arm-test.sh
