@@ -1,6 +1,7 @@
 """Warns of a clog: the printer goes on feeding, and no more of the material comes into the picture.
 
 The amount is a count of pixels by colour, so it does not matter where the head and the bed are.
+A healthy part that tapers adds little to it either, so the part's outline must have stayed the same as well.
 """
 
 from __future__ import annotations
@@ -11,17 +12,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeinfer.detect.check import CALM_LOGIT, GRID, Check, in_picture
+from edgeinfer.detect.matching import Sight, outline_overlaps
 from edgeinfer.detect.material import SURVEY, THUMBNAIL, WHOLE, colour_bins, gains, grown_colours, histogram, resampled
 from edgeinfer.detect.steadiness import Steadiness
 from edgeinfer.printers.base import PrinterStatus
 from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.images import decode, encode_jpeg
 
-_FIRST, _KEPT = 3, 120  # samples
-_SPANS = (12, 18, 27, 40)  # samples without growth
+_FIRST, _KEPT = 3, 81  # samples
+_SPANS = (12, 18, 27)  # samples without growth
 _SAMPLES_A_PRINT = 150  # so far: a long print grows slowly, and is sampled less often
-_LEAST_SECONDS, _LEAST_RISE, _LEAST_PROGRESS = 100.0, 3.0, 0.08  # without growth; millimetres; of the job
+_LEAST_SECONDS = 100.0  # without growth
+_LEAST_RISE, _LEAST_LAYERS, _LEAST_PROGRESS = 3.0, 15, 0.08  # meanwhile, by whichever the printer tells; the rise in mm
 _NEARLY_DONE = 0.95
 _SURE, _SHARE = 4.0, 0.4  # standard errors that earlier growth must reach; the share of it that rules a clog out
+_SAME_OUTLINE, _COMPARED = 0.85, 3  # with the likest of so many samples, since the head hides some
 _CHANGED_AFTER = 6  # looks
 _STALLED_LOGIT = 2.5
 
@@ -32,6 +37,10 @@ class _Sample:
     fed: float
     status: PrinterStatus
     histogram: np.ndarray
+    jpeg: bytes
+
+    def sight(self, colours: np.ndarray) -> Sight:
+        return Sight.of(decode(self.jpeg).astype(np.float32), colours)
 
 
 class ClogCheck(Check):
@@ -68,9 +77,10 @@ class ClogCheck(Check):
                 self._start_again()
             return None
         self._unsteady, self._usual = 0, thumbnail if self._usual is None else self._usual
-        bins = colour_bins(np.minimum(resampled(rgb, SURVEY) * gains(thumbnail, self._usual), 255))
-        watched = self._watched(SURVEY)
-        self._samples.append(_Sample(seconds, fed, status, histogram(bins[watched]).astype(np.float16)))
+        survey = np.minimum(resampled(rgb, SURVEY) * gains(thumbnail, self._usual), 255)
+        bins, watched = colour_bins(survey), self._watched(SURVEY)
+        jpeg = encode_jpeg((survey * watched[..., None]).astype(np.uint8), quality=92)
+        self._samples.append(_Sample(seconds, fed, status, histogram(bins[watched]).astype(np.float16), jpeg))
         self._first += [self._samples[-1].histogram.astype(np.float32)] * (len(self._first) < _FIRST)
         colours = self._stalled_colours()
         self._found = None if colours is None else _where(colours[bins] * watched)
@@ -89,9 +99,15 @@ class ClogCheck(Check):
             before, doubt = _slope(fed[-3 * span : -span], amounts[-3 * span : -span])
             lately, error = _slope(fed[-span:], amounts[-span:])
             # A fall is another matter, such as a change of light.
-            if before > _SURE * doubt and -_SHARE * before < lately < _SHARE * before - 2 * error:
+            has_stopped = before > _SURE * doubt and -_SHARE * before < lately < _SHARE * before - 2 * error
+            if has_stopped and _looks_the_same(samples[-span:], colours):
                 return colours
         return None
+
+
+def _looks_the_same(samples: list[_Sample], colours: np.ndarray) -> bool:
+    earlier = [sample.sight(colours) for sample in samples[:_COMPARED]]
+    return any(outline_overlaps(one.sight(colours), earlier).max() >= _SAME_OUTLINE for one in samples[-_COMPARED:])
 
 
 def _should_show(then: _Sample, now: _Sample) -> bool:
@@ -100,6 +116,8 @@ def _should_show(then: _Sample, now: _Sample) -> bool:
         return False
     if then.status.height is not None and now.status.height is not None:
         return now.status.height - then.status.height >= _LEAST_RISE
+    if then.status.layer is not None and now.status.layer is not None:
+        return now.status.layer - then.status.layer >= _LEAST_LAYERS
     return now.fed - then.fed >= _LEAST_PROGRESS * (1 if now.status.extruded is None else now.fed)
 
 

@@ -47,10 +47,16 @@ class Match:
     nearest: np.ndarray  # the numbers of the nearest pictures, best first
 
 
+def outline_overlaps(sight: Sight, others: list[Sight]) -> np.ndarray:
+    """A row for each of the others: how alike the outlines are, up to 1, at every shift."""
+    products = sight.spectrum * np.conj([other.spectrum for other in others])
+    return np.fft.irfft2(products, sight.relief.shape).reshape(len(others), -1)
+
+
 def match(sight: Sight, good: list[Sight], watched: np.ndarray | float = 1.0) -> Match:
     """`watched` is 0 at the pixels that must not count."""
     shape = height, width = sight.relief.shape
-    overlaps = np.fft.irfft2(sight.spectrum * np.conj([other.spectrum for other in good]), shape).reshape(len(good), -1)
+    overlaps = outline_overlaps(sight, good)
     likeness = overlaps.max(1)
     nearest = np.argsort(-likeness)[:_NEAREST]
     rows, columns = _patches(height), _patches(width).T

@@ -68,7 +68,7 @@ class WatchSpec:
         (), Path, ALARM, "Learned jobs", "a job from `teach --job`, or a folder of them, to compare prints with",
         metavar="FILE|DIR", many=True, private=True)
     clog_warning: bool = setting(
-        False, bool, ALARM, "Clog warning", "warn when the printer extrudes and the part stops growing", live=True)
+        True, bool, ALARM, "Clog warning", "warn when the printer extrudes and the part stops growing", live=True)
     frame_seconds: float | None = setting(
         None, float, ALARM, "Seconds a frame", "the print time that one frame stands for, in replayed footage",
         metavar="S", bounds=(0.001, 86400), live=True)

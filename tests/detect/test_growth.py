@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from edgeinfer.detect.growth import ClogCheck
+from edgeinfer.printers.base import PRINTING, PrinterStatus
+from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.opening import replay
+from edgeinfer.sources.view import Orientation
+from edgeinfer.watch.spec import WatchSpec
+from tests.support.growing import growing
+from tests.support.programs import ROOT
+
+
+def signals(pictures, told, each=10, **settings):
+    check = ClogCheck(WatchSpec(**settings))
+    found = (
+        check.judge(Frame(rgb), each * at, PrinterStatus(PRINTING, **told(at)), Orientation())
+        for at, rgb in enumerate(pictures)
+    )
+    return [signal for signal in found if signal]
+
+
+def rising(at):
+    return {"extruded": at + 1.0, "height": at / 2}
+
+
+@pytest.mark.parametrize("told", [rising, lambda at: {"progress": (at + 1) / 60}], ids=["height", "progress"])
+def test_a_part_that_stops_growing_is_a_warning_and_no_more(told):
+    assert signals(growing(50, stops_at=24), told, sensitivity=1) == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("stops_at", "told", "settings"),
+    [
+        (None, rising, {}),
+        (24, lambda at: rising(min(at, 24)), {}),
+        (24, lambda at: {"extruded": at + 1.0, "height": at / 20}, {}),
+        (24, lambda at: {"progress": (at + 1) / 60, "layer": at // 10}, {}),
+        (24, lambda _: {}, {}),
+        (24, rising, {"clog_warning": False}),
+    ],
+    ids=["it grows", "the printer dwells", "wide layers", "few layers", "the printer tells nothing", "switched off"],
+)
+def test_no_warning(stops_at, told, settings):
+    assert signals(growing(45, stops_at), told, **settings) == []
+
+
+@pytest.mark.parametrize("name", ["yt_ender_31", "obico_wheel"])
+def test_real_parts_that_add_little_to_the_picture_are_no_clog(name):
+    if not (folder := ROOT.parent / "shared/data/prints/sequences" / name).is_dir():
+        pytest.skip("needs the real prints")
+    pictures = [frame.rgb() for _, _, frame in replay(folder)]
+    progress = np.linspace(0.01, 0.94, len(pictures))
+    assert signals(pictures, lambda at: {"progress": progress[at]}, each=30) == []
