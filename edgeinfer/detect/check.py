@@ -18,7 +18,7 @@ from edgeinfer.sources.view import Box, Orientation
 from edgeinfer.watch.spec import WatchSpec
 
 GRID = (15, 20)
-CALM_LOGIT, STRONGEST_LOGIT = -5.0, 2.5  # any stronger would count for no more, and outgrow what a resume accepts
+CALM_LOGIT, STRONGEST_LOGIT = -5.0, 4.0  # any stronger would count for no more
 _LOOK_EVERY, _LOOKS_A_HOLD = 9.5, 6  # seconds: just under ten, so that frames two, five or ten apart keep in step
 
 

@@ -14,6 +14,7 @@ from edgeinfer.sources.images import decode
 from edgeinfer.sources.view import Box
 
 _BEHIND, _AHEAD = 0.2, 0.08  # of the job: where good pictures are sought, from the progress expected
+_NEAR = 0.05  # of the job
 _MOST_COMPARED = 40
 
 
@@ -60,6 +61,10 @@ class Job:
     """Whether `progress` is the printer's own, and not merely the share of the frames."""
     doubt: str | None = None
     """Why it is not validated."""
+
+    def covers(self, progress: float) -> bool:
+        """Whether the good runs were seen at about this point: they may have been recorded only in part."""
+        return bool(progress <= self.progress.max() and np.abs(self.progress - progress).min() <= _NEAR)
 
     def is_called(self, file: str) -> bool:
         return bool(file) and file_name(file) in map(file_name, self.files)

@@ -5,31 +5,38 @@ from __future__ import annotations
 import logging
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from edgeinfer.detect.alarm import DEFECT
 from edgeinfer.detect.check import CALM_LOGIT, Check, has_advanced, in_picture
+from edgeinfer.detect.conditions import Conditions
 from edgeinfer.detect.job import GoodRuns, Job
-from edgeinfer.detect.matching import CELL, Sight
+from edgeinfer.detect.matching import CELL, Match, Sight
 from edgeinfer.detect.material import THUMBNAIL, resampled
 from edgeinfer.detect.steadiness import Steadiness
 from edgeinfer.printers.base import PRINTING, PrinterStatus
+from edgeinfer.runtime.score_map import probability
 from edgeinfer.sources.frames import Frame
 from edgeinfer.watch.spec import WatchSpec
 
-MARGIN = 1.05  # times the good runs' spread, from which a departure is suspicious
-_LOGITS_A_DOUBLING = 4.0
+_WARN_FROM, _ONLY_A_WARNING, _PAUSE_FROM = 0.92, 0.96, 1.02  # times the limit
+_LOGITS_A_DOUBLING = 10.0
 _LOOKS_TO_RECOGNISE, _LOOKS_TO_LOSE, _LOOKS_TO_GIVE_UP = 4, 6, 18
 _LIKENESS_SLACK, _ASPECT_SLACK = 0.05, 0.03
 _TOO_LATE = 0.85  # of the job, to recognise it: a finished part may simply be lying there
-_LEAST_LAG, _SLOWEST_PACE = 0.05, 0.6
-_ONLY_A_WARNING = 1.04  # times a limit: between the two thresholds
+_NEARLY_DONE, _LEAST_LAG, _LEAST_HOLD = 0.045, 0.1, 0.05  # of the job
+_LONGEST_HOLD = 900.0
+_LAG_TO_WARN, _SLOWEST_PACE = 0.55, 0.6  # of the lag that pauses; of this run's pace so far
 _OUT_OF_SIGHT = 0.2  # of the material that there was
-_OWN_LEVEL, _MOST_OWN_LEVEL = 1.5, 1.5  # times this run's median, and at most so many times the good runs' spread
+_OWN_LEVEL, _MOST_OWN_LEVEL = 1.75, 1.5  # times this run's median, and at most so many times the good runs' spread
 _log = logging.getLogger(__name__)
+
+
+def _logits(ratios: np.ndarray | float) -> np.ndarray:
+    return _LOGITS_A_DOUBLING * np.log2(ratios / _WARN_FROM)
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class _Following:
     """One job's view of the print."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.good_runs = job, GoodRuns(job)
+        self.job, self.good_runs, self.conditions = job, GoodRuns(job), Conditions()
         self.agreed = self.lost = 0
         self.shown: deque[float] = deque(maxlen=3)  # the progress in the latest pictures
         self.amounts: deque[float] = deque(maxlen=9)
@@ -63,7 +70,17 @@ class _Following:
     def limit(self) -> float:
         """A run with more noise than the good ones had is a little further from them everywhere."""
         spread, own = self.job.spread.departure, _OWN_LEVEL * float(np.median(self.calm or 0))
-        return MARGIN * min(max(spread, own), _MOST_OWN_LEVEL * spread)
+        return min(max(spread, own), _MOST_OWN_LEVEL * spread)
+
+    def compare(self, sight: Sight, told: float | None, watched: np.ndarray) -> tuple[Match, float]:
+        """Without the printer's progress we may have lost our place, so a departure must hold against the whole job."""
+        tries = [self.good_runs.compare(sight, self.progress if told is None else told, watched)]
+        if told is None and tries[0][0].departure.max() >= _WARN_FROM * self.limit:
+            tries.append(self.good_runs.compare(sight, None, watched))
+            tries.append(self.good_runs.compare(sight, tries[-1][1], watched))
+        found, shown = min(tries, key=lambda one: one[0].departure.max())
+        self.shown.append(shown)
+        return found, shown
 
     def lag(self, seconds: float, told: float | None) -> float:
         """How much of the job should have appeared and has not: by the printer, or else at this run's own pace."""
@@ -79,7 +96,7 @@ class _Following:
 
 
 class RepeatCheck(Check):
-    thresholds = {"warn": 0.5, "defect": 0.6}  # noqa: RUF012
+    thresholds = {"warn": 0.5, "defect": probability(float(_logits(_PAUSE_FROM)))}  # noqa: RUF012
 
     def __init__(self, jobs: Sequence[Job], spec: WatchSpec) -> None:
         self.jobs = jobs
@@ -95,6 +112,7 @@ class RepeatCheck(Check):
         self._steadiness, self._turn, self._strange = Steadiness(), 0, 0
         self._was_overruled, self._file = False, ""
         self._working, self._last_look = 0.0, (0.0, PrinterStatus(PRINTING))
+        self._first_progress: tuple[float, float] | None = None  # seconds and progress
 
     @property
     def _is_recognised(self) -> bool:
@@ -102,16 +120,22 @@ class RepeatCheck(Check):
 
     def _look(self, frame: Frame, seconds: float, status: PrinterStatus) -> np.ndarray | None:
         self._count_working_time(seconds, status)
+        self._fit_hold(seconds, status.progress)
         if (following := self._candidate(status.file)) is None:
             return None
         job, framing = following.job, following.job.framing
+        told = status.progress if job.by_printer else None
+        if told is not None and not job.covers(told):
+            self._turn += not self._is_recognised
+            self._following = following if self._is_recognised else None
+            return None
         rgb = self._orientation.apply(frame.rgb(framing.size_for))
         if abs(rgb.shape[1] / rgb.shape[0] / framing.aspect - 1) > _ASPECT_SLACK:
             self._disagree(job, status)
             return None
         sight, watched = Sight.of(framing.cut(rgb), framing.colours), self._watched(framing.size, framing.window)
-        amount = float(sight.material.sum())
-        if not self._steadiness.is_steady(resampled(rgb, THUMBNAIL)):
+        amount, thumbnail = float(sight.material.sum()), resampled(rgb, THUMBNAIL)
+        if not self._steadiness.is_steady(thumbnail):
             self._lose(following, "the view or the light has changed")
             return None
         if self._is_recognised and amount < _OUT_OF_SIGHT * np.median(following.amounts or 0):
@@ -120,41 +144,56 @@ class RepeatCheck(Check):
         following.lost = 0
         following.amounts.append(amount)
 
-        told = status.progress if job.by_printer else None
-        found, shown = following.good_runs.compare(sight, following.progress if told is None else told, watched)
-        following.shown.append(shown)
+        found, shown = following.compare(sight, told, watched)
         departure, lag = found.departure / following.limit, following.lag(self._working, told) / following.most_lag
-        _log.debug(
-            "%s at %.2f: departure %.2f, likeness %.2f, lag %.2f", job.name, shown, departure.max(), found.likeness, lag
-        )
-        if departure.max() < 1:
+        worst = float(departure.max())
+        _log.debug("%s at %.2f: departure %.2f, likeness %.2f, lag %.2f", job.name, shown, worst, found.likeness, lag)
+        following.conditions.observe(rgb, thumbnail, part_matches=worst < _WARN_FROM)
+        if worst < _PAUSE_FROM:
             following.calm.append(float(found.departure.max()))
         if not self._is_recognised:
             is_like = found.likeness >= job.spread.likeness - _LIKENESS_SLACK
-            if not is_like or max(departure.max(), lag) >= 1 or shown > _TOO_LATE:
+            if not is_like or max(worst, lag) >= _PAUSE_FROM or shown > _TOO_LATE:
                 self._disagree(job, status)
                 return None
             following.agreed += 1
             if self._is_recognised:
                 self._recognise(job, status.file)
             return None
-        if (following.progress or 0) > 1 - _LEAST_LAG:
+        if (following.progress or 0) > job.progress.max() - _NEARLY_DONE:
             self._following, self._strange = None, _LOOKS_TO_GIVE_UP  # no word of it while the part lies there
             return None
-        if max(departure.max(), lag) >= 1:
-            what = "a departure from" if departure.max() >= lag else "less growth than in"
-            self.reason = f"{what} the good runs of {job.name}"
         if told is None:  # a real part grows unevenly in the picture, so its own pace is only good for a warning
             lag = min(lag, _ONLY_A_WARNING)
+        elif lag > _LAG_TO_WARN:
+            lag = max(lag, _ONLY_A_WARNING)
         behind = lag * ((sight.material * watched)[CELL // 2 :: CELL, CELL // 2 :: CELL] > 0.5)
-        logits = _LOGITS_A_DOUBLING * np.log2(np.maximum(np.maximum(departure, behind), 1e-3))
-        return in_picture(np.maximum(logits, CALM_LOGIT), framing.window)
+        return self._as_evidence(following, departure, behind)
+
+    def _as_evidence(self, following: _Following, departure: np.ndarray, behind: np.ndarray) -> np.ndarray:
+        """Both are in times their limits, for each patch."""
+        ratios = np.maximum(departure, behind)
+        if ratios.max() >= _WARN_FROM:
+            what = "a departure from" if departure.max() >= behind.max() else "less growth than in"
+            self.reason = f"{what} the good runs of {following.job.name}"
+            if following.conditions.have_changed:
+                self.reason = f"a change of light or view, or {self.reason}"
+                ratios = np.minimum(ratios, _ONLY_A_WARNING)
+        return in_picture(np.maximum(_logits(np.maximum(ratios, 1e-3)), CALM_LOGIT), following.job.framing.window)
 
     def _count_working_time(self, seconds: float, status: PrinterStatus) -> None:
         """Nothing should grow while the printer dwells."""
         (then, before), self._last_look = self._last_look, (seconds, status)
         if has_advanced(before, status) or (status.extruded is None and status.progress is None):
             self._working += seconds - then
+
+    def _fit_hold(self, seconds: float, progress: float | None) -> None:
+        """Good runs are measured at a few dozen points. A long job has harmless moments that fall between those."""
+        if progress is not None:
+            then, began = self._first_progress = self._first_progress or (seconds, progress)
+            length = (seconds - then) / max(progress - began, _LEAST_HOLD)
+            hold = max(self.spec.hold, min(_LEAST_HOLD * length, _LONGEST_HOLD))
+            self.alarm.configure(replace(self.spec, hold=hold), self.thresholds)
 
     def _candidate(self, file: str) -> _Following | None:
         """Jobs take turns, so that many cost no more than one."""

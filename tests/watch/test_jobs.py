@@ -48,6 +48,7 @@ def test_a_validated_job_pauses_once_and_teaches_the_detector_nothing(food_model
     rig.command("resume")
     show(rig, smeared[17:21], 17)
     assert rig.printer.pauses == 1
+    assert "only warns" in rig.last("job")["reason"]
 
 
 def test_an_unvalidated_job_only_warns_even_beside_a_model_that_may_pause(food_model, tmp_path, monkeypatch):
@@ -75,7 +76,7 @@ def test_a_restart_does_not_lose_a_job_that_has_begun_to_fail(food_model, tmp_pa
 
 def test_a_clog_warns_and_never_pauses(food_model, tmp_path, monkeypatch):
     monkeypatch.setattr(food_model, "may_pause", True)
-    rig = Rig(food_model, tmp_path, clog_warning=True)
+    rig = Rig(food_model, tmp_path)
     for at, rgb in enumerate(growing(50, stops_at=24)):
         rig.printer.shows = {"extruded": at + 1.0, "height": at / 2}
         rig.show([rgb], 10)
