@@ -125,6 +125,7 @@ def _run_on_prints(args: argparse.Namespace, model: Model) -> int:
 
 def _chosen(args: argparse.Namespace) -> tuple[list[Still], list[WholePrint]]:
     from edgeinfer_export.datasets import WholePrint, prints_beside, read_prints, read_stills
+    from edgeinfer_export.evaluation.own_prints import recorded_seconds
 
     stills = _in_split(read_stills(args.data), args.split) if args.data else []
     if unknown := set(args.source or ()) - {still.source for still in stills}:
@@ -136,7 +137,8 @@ def _chosen(args: argparse.Namespace) -> tuple[list[Still], list[WholePrint]]:
         read_prints(args.prints) if args.prints else prints_beside(args.data) if args.data and not args.source else []
     )
     wholes = _in_split(listed, args.split)
-    wholes += [WholePrint(path, onset is not None, onset) for path, onset in whole_prints(args)]
+    for path, onset in whole_prints(args):
+        wholes.append(WholePrint(path, onset is not None, onset, args.frame_seconds or recorded_seconds(path)))
     for whole in wholes:
         if not whole.path.exists():
             raise EdgeinferError(f"there is no {whole.path}")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
+import numpy as np
+
 from edgeinfer.detect.alarm import DEFECT, WARNING
 from edgeinfer.detect.job import Job
 from edgeinfer.detect.judge import Judge
@@ -20,6 +22,13 @@ from edgeinfer.teach.teaching import as_example, examples_in
 from edgeinfer.watch.spec import WatchSpec
 from edgeinfer_export.datasets import WholePrint
 from edgeinfer_export.evaluation.prints import PrintResult
+
+
+def recorded_seconds(path: Path) -> float | None:
+    """Between the frames of a print that we recorded."""
+    recording = recording_in(path)
+    steps = np.diff([frame.seconds for frame in recording.frames()]) if recording else ()
+    return float(np.median(steps)) if len(steps) and np.median(steps) > 0 else None
 
 
 def was_taught(path: Path, model: Model, jobs: list[Job]) -> bool:
@@ -52,7 +61,7 @@ def replay_with_jobs(model: Model, spec: WatchSpec, whole: WholePrint, jobs: lis
         if onset is not None and index >= onset:
             result.caught_at = index if pauses and result.caught_at is None else result.caught_at
         elif DEFECT in (verdict.signal, signal):
-            result.false_pauses += [index] * pauses
+            (result.false_pauses if pauses else result.false_warnings).append(index)
             judge.alarm.acknowledge()
             check.acknowledge()
         elif WARNING in (verdict.signal, signal):
