@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from edgeinfer.detect.alarm import DEFECT
-from edgeinfer.detect.check import CALM_LOGIT, Check, has_advanced, in_picture
+from edgeinfer.detect.check import CALM_LOGIT, Check, in_picture
 from edgeinfer.detect.conditions import Conditions
 from edgeinfer.detect.job import GoodRuns, Job
 from edgeinfer.detect.matching import CELL, Match, Sight
 from edgeinfer.detect.material import THUMBNAIL, resampled
 from edgeinfer.detect.steadiness import Steadiness
-from edgeinfer.printers.base import PRINTING, PrinterStatus
+from edgeinfer.printers.base import PrinterStatus
 from edgeinfer.runtime.score_map import probability
 from edgeinfer.sources.frames import Frame
 from edgeinfer.watch.spec import WatchSpec
@@ -29,7 +29,7 @@ _LIKENESS_SLACK, _ASPECT_SLACK = 0.05, 0.03
 _TOO_LATE = 0.85  # of the job, to recognise it: a finished part may simply be lying there
 _NEARLY_DONE, _LEAST_LAG, _LEAST_HOLD = 0.045, 0.1, 0.05  # of the job
 _LONGEST_HOLD = 900.0
-_LAG_TO_WARN, _SLOWEST_PACE = 0.55, 0.6  # of the lag that pauses; of this run's pace so far
+_LAG_TO_WARN = 0.55  # of the lag that pauses
 _OUT_OF_SIGHT = 0.2  # of the material that there was
 _OWN_LEVEL, _MOST_OWN_LEVEL = 1.75, 1.5  # times this run's median, and at most so many times the good runs' spread
 _log = logging.getLogger(__name__)
@@ -58,8 +58,6 @@ class _Following:
         self.shown: deque[float] = deque(maxlen=3)  # the progress in the latest pictures
         self.amounts: deque[float] = deque(maxlen=9)
         self.calm: deque[float] = deque(maxlen=30)
-        self.first: tuple[float, float] | None = None  # seconds and progress
-        self.furthest = (0.0, 0.0)
         self.most_lag = max(_LEAST_LAG, 2 * job.spread.lag)
 
     @property
@@ -82,17 +80,10 @@ class _Following:
         self.shown.append(shown)
         return found, shown
 
-    def lag(self, seconds: float, told: float | None) -> float:
-        """How much of the job should have appeared and has not: by the printer, or else at this run's own pace."""
-        now = seconds, self.progress or 0
-        self.first = self.first or now
-        self.furthest = now if now[1] > self.furthest[1] else self.furthest
-        if told is not None:
-            return told - now[1]
-        took, grown = np.subtract(self.furthest, self.first)
-        if grown < 2 * self.most_lag or self.furthest[1] > 1 - 2 * self.most_lag:
-            return 0
-        return float(_SLOWEST_PACE * grown / took * (seconds - self.furthest[0]))
+    def lag(self, told: float | None) -> float:
+        """How far the part is behind the printer, in times the limit. Its own pace is too uneven to go by."""
+        lag = 0.0 if told is None else (told - (self.progress or 0)) / self.most_lag
+        return max(lag, _ONLY_A_WARNING) if lag > _LAG_TO_WARN else lag
 
 
 class RepeatCheck(Check):
@@ -111,7 +102,6 @@ class RepeatCheck(Check):
         self._following: _Following | None = None
         self._steadiness, self._turn, self._strange = Steadiness(), 0, 0
         self._was_overruled, self._file = False, ""
-        self._working, self._last_look = 0.0, (0.0, PrinterStatus(PRINTING))
         self._first_progress: tuple[float, float] | None = None  # seconds and progress
 
     @property
@@ -119,7 +109,6 @@ class RepeatCheck(Check):
         return self._following is not None and self._following.agreed >= _LOOKS_TO_RECOGNISE
 
     def _look(self, frame: Frame, seconds: float, status: PrinterStatus) -> np.ndarray | None:
-        self._count_working_time(seconds, status)
         self._fit_hold(seconds, status.progress)
         if (following := self._candidate(status.file)) is None:
             return None
@@ -145,7 +134,7 @@ class RepeatCheck(Check):
         following.amounts.append(amount)
 
         found, shown = following.compare(sight, told, watched)
-        departure, lag = found.departure / following.limit, following.lag(self._working, told) / following.most_lag
+        departure, lag = found.departure / following.limit, following.lag(told)
         worst = float(departure.max())
         _log.debug("%s at %.2f: departure %.2f, likeness %.2f, lag %.2f", job.name, shown, worst, found.likeness, lag)
         following.conditions.observe(rgb, thumbnail, part_matches=worst < _WARN_FROM)
@@ -163,10 +152,6 @@ class RepeatCheck(Check):
         if (following.progress or 0) > job.progress.max() - _NEARLY_DONE:
             self._following, self._strange = None, _LOOKS_TO_GIVE_UP  # no word of it while the part lies there
             return None
-        if told is None:  # a real part grows unevenly in the picture, so its own pace is only good for a warning
-            lag = min(lag, _ONLY_A_WARNING)
-        elif lag > _LAG_TO_WARN:
-            lag = max(lag, _ONLY_A_WARNING)
         behind = lag * ((sight.material * watched)[CELL // 2 :: CELL, CELL // 2 :: CELL] > 0.5)
         return self._as_evidence(following, departure, behind)
 
@@ -180,12 +165,6 @@ class RepeatCheck(Check):
                 self.reason = f"a change of light or view, or {self.reason}"
                 ratios = np.minimum(ratios, _ONLY_A_WARNING)
         return in_picture(np.maximum(_logits(np.maximum(ratios, 1e-3)), CALM_LOGIT), following.job.framing.window)
-
-    def _count_working_time(self, seconds: float, status: PrinterStatus) -> None:
-        """Nothing should grow while the printer dwells."""
-        (then, before), self._last_look = self._last_look, (seconds, status)
-        if has_advanced(before, status) or (status.extruded is None and status.progress is None):
-            self._working += seconds - then
 
     def _fit_hold(self, seconds: float, progress: float | None) -> None:
         """Good runs are measured at a few dozen points. A long job has harmless moments that fall between those."""

@@ -31,11 +31,6 @@ def outcome(pictures, job=None, file="star.gcode", progress=runs.progress, each=
     return worst
 
 
-def punctual():
-    """As if its runs had had more frames, which tell the progress more closely."""
-    return replace(runs.job(), spread=replace(runs.job().spread, lag=0.04))
-
-
 def clogged():
     return runs.run(2)[:12] + runs.run(2)[10:12] * 6
 
@@ -52,14 +47,13 @@ def test_only_the_printers_name_for_it_lets_a_job_pause():
     assert outcome(smeared, replace(runs.job(), files=())) == "warning"
 
 
-def test_a_part_that_falls_behind_is_paused_only_by_the_printers_progress():
-    assert outcome(clogged(), punctual()) == "pause"
-    assert outcome(clogged(), punctual(), progress=lambda _: None) == "warning"
+def test_a_part_that_falls_behind_is_paused():
+    assert outcome(clogged()) == "pause"
 
 
 @pytest.mark.parametrize("by_printer", [True, False])
 def test_a_printer_that_dwells_is_not_behind(by_printer):
-    job = replace(punctual(), by_printer=by_printer)
+    job = replace(runs.job(), by_printer=by_printer)
     assert outcome(clogged(), job, progress=lambda at: runs.progress(min(at, 11))) is None
 
 
