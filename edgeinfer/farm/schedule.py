@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from edgeinfer.watch.pace import Pace
 
 _USABLE = 0.85  # of the workers' time: a queue that is always full would add delay and no frames
-_TURNS_AVERAGED = 5
+_TURNS_AVERAGED, _TURNS_FOR_LATENESS = 20, 5
 _OVERLOADED, _RECOVERED = 1.2, 1.05
 
 
@@ -89,23 +89,24 @@ class SharedPace(Pace):
 
     def interval(self, wanted: float) -> float:
         """Called once a frame, which may have taken several turns or none."""
-        self._turns.append((self._worked, self._taken))
-        self._wanted, self._last = max(wanted, self._worked, 1e-3), time.monotonic()
+        if self._last:  # the first turn may have compiled a kernel
+            self._turns.append((self._worked, self._taken))
+        usual = statistics.fmean([worked for worked, _ in self._turns] or [self._worked])
+        self._wanted, self._last = max(wanted, usual, 1e-3), time.monotonic()
         self._worked = self._taken = 0.0
         return wanted * self._schedule.stretch
 
     def is_active(self, now: float) -> bool:
         recent = now - self._last < 2 * self._wanted * max(self._schedule.stretch, self.lateness) + 1
-        return len(self._turns) > 1 and recent  # the first turn may have compiled a kernel
+        return bool(self._turns) and recent
 
     @property
     def load(self) -> float:
-        return self._usual(0)
+        """The mean, since most of the work is in the few turns that take a second look."""
+        turns = self._turns.copy()
+        return statistics.fmean(worked for worked, _ in turns) / self._wanted if turns else 0.0
 
     @property
     def lateness(self) -> float:
-        return self._usual(1)
-
-    def _usual(self, part: int) -> float:
-        turns = self._turns.copy()
-        return statistics.median_low(turn[part] for turn in turns) / self._wanted if turns and self._wanted else 0.0
+        turns = list(self._turns.copy())[-_TURNS_FOR_LATENESS:]
+        return statistics.median_low(taken for _, taken in turns) / self._wanted if turns else 0.0

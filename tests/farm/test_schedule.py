@@ -34,7 +34,7 @@ def test_overload_stretches_every_interval_alike_and_is_said_until_it_ends(monke
     paces = {wanted: schedule.pace() for wanted in (1, 2, 4)}
 
     def frames(cost):
-        for _ in range(5):
+        for _ in range(20):
             for wanted, pace in paces.items():
                 with pace.turn():
                     clock.now += cost
@@ -45,3 +45,14 @@ def test_overload_stretches_every_interval_alike_and_is_said_until_it_ends(monke
     assert "1.9 times less often" in frames(0.9)
     assert [pace.interval(wanted) / wanted for wanted, pace in paces.items()] == pytest.approx([0.9 * 1.75 / 0.85] * 3)
     assert (schedule.review(clock.now + 100), schedule.stretch) == (None, 1)
+
+
+def test_one_costly_turn_in_ten_counts_towards_the_load(monkeypatch):
+    clock = SimpleNamespace(now=1.0)
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    pace = Schedule(1).pace()
+    for cost in [30, *([0.01] * 9 + [0.91]) * 2]:
+        with pace.turn():
+            clock.now += cost
+        pace.interval(2)
+    assert pace.load == pytest.approx(0.05)
