@@ -83,6 +83,8 @@ _WORDS = {
     "unwatched": "NOT WATCHED: {reason}",
     "watched_again": "the print is watched again",
     "caution": "caution: {reason}",
+    "print_watched": "this print is being watched",
+    "serving": "the dashboard is at {url}",
     "resumed": "the print goes on",
     "reloaded": "the farm's file has been read again",
     "reminder": "the printer has been paused for {minutes} minutes",
@@ -111,10 +113,22 @@ def result_in_words(result: Event) -> str:
     return f"{source}: {found}{', for review' * result['review']}{''.join(files)}"
 
 
+def print_in_words(ended: Event) -> str:
+    def lasting(seconds: float) -> str:
+        hours, minutes = divmod(round(seconds / 60), 60)
+        return f"{seconds:.0f} s" if seconds < 60 else f"{hours} h {minutes} min".removeprefix("0 h ")
+
+    alerts = {0: "no alert", 1: "1 alert"}.get(ended["alerts"], f"{ended['alerts']} alerts")
+    blind = f"blind for {lasting(ended['blind'])}" if ended["blind"] else "never blind"
+    return f"watched for {lasting(ended['watched'])}{' from part way' * ended['joined_late']}, {blind}, {alerts}"
+
+
 def in_words(event: Event) -> str | None:
     """A line for people, or None for the events that come with every frame."""
     if event["event"] == "result":
         return result_in_words(event)
+    if event["event"] == "print_ended":
+        return f"the print has ended: {print_in_words(event)}"
     if event["event"] not in _WORDS:
         return None
     words = _WORDS[event["event"]].format(**event)

@@ -10,7 +10,7 @@ from inspect import signature
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.events import Event
+from edgeinfer.events import Event, print_in_words
 
 _NEXT = {"pause": "Pausing the printer.", "cancel": "Cancelling the print.", "warn": "The print goes on."}
 
@@ -68,6 +68,10 @@ def wording(event: Event) -> tuple[str, str, str] | None:
         title, body, level = "the print is not watched", f"Nothing is being watched: {reason}.", "warning"
     elif kind == "watched_again":
         title, body, level = "the print is watched again", "Watching has resumed.", "success"
+    elif kind == "print_watched":
+        title, body, level = "watching this print", f"{event['file'] or 'The print'} is being watched.", "info"
+    elif kind == "print_ended":
+        title, body, level = "the print has ended", f"{event['file'] or 'The print'}: {print_in_words(event)}.", "info"
     elif kind == "caution":
         title, body, level = "caution", f"{reason[:1].upper()}{reason[1:]}.", "warning"
     else:

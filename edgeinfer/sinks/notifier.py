@@ -52,11 +52,18 @@ class _Delivery:
 
 class Notifier:
     def __init__(
-        self, urls: Sequence[str], name: str, events: Events, history: History, view: Callable[[], bytes | None]
+        self,
+        urls: Sequence[str],
+        name: str,
+        events: Events,
+        history: History,
+        view: Callable[[], bytes | None],
+        link_to: Callable[[str], str | None] = lambda alert: None,
     ) -> None:
         """`view` gives the camera's last picture."""
         services(urls)
         self._urls, self._name, self._events, self._history, self._view = urls, name, events, history, view
+        self._link_to = link_to
         self._schemes = [url.strip().partition("://")[0][:20] for url in urls]
         self._changed = threading.Condition()
         self._deliveries: list[_Delivery] = []
@@ -73,6 +80,7 @@ class Notifier:
         record = {
             "title": f"{self._name}: {words[0]}",
             "body": words[1],
+            "link": self._link_to(event["id"]) if event["event"] == "defect" else None,
             "kind": words[2],
             "urgent": event["event"] in URGENT,
             "time": datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
@@ -163,6 +171,8 @@ class Notifier:
         letter, record = delivery.letter, delivery.letter.record
         late = letter.restored or time.monotonic() - letter.posted > _LATE_AFTER
         body = f"{record['body']} (This was at {record['time']}.)" if late else record["body"]
+        if record.get("link"):  # last, so that no full stop is taken for part of it
+            body += f"\nLook, and decide: {record['link']}"
         try:
             picture = self._picture(letter)
             [service] = services([self._urls[delivery.service]])  # a new one, since they are not made to be shared

@@ -51,6 +51,8 @@ class Sinks:
         self._store, name = store, spec.name or ""
         self._publisher: Publisher | None = None
         self._notifier: Notifier | None = None
+        self.link_to: Callable[[str], str | None] = lambda alert: None
+        """A dashboard gives each alert a link."""
         with events.reporting("broker settings"):
             if broker := broker_of(spec):
                 self._publisher = Publisher(
@@ -66,7 +68,7 @@ class Sinks:
         with events.reporting("notifications"):
             if spec.notify:
                 history = store if isinstance(store, History) else History()
-                self._notifier = Notifier(spec.notify, name, events, history, view)
+                self._notifier = Notifier(spec.notify, name, events, history, view, lambda alert: self.link_to(alert))
 
     @property
     def broker_connected(self) -> bool:

@@ -48,9 +48,9 @@ class Recording:
     """Of its frames' names."""
 
     @classmethod
-    def begin(cls, root: Path, file: str) -> Recording:
+    def begin(cls, root: Path, file: str, prefix: str = "") -> Recording:
         now = datetime.now(UTC)
-        prefix = f"{now.astimezone():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+        prefix = prefix or f"{now.astimezone():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
         recording = cls(root / f"print-{prefix}", now.isoformat(), file, prefix)
         header = {"format": FORMAT, "version": VERSION, "began": recording.began, "file": file, "prefix": prefix}
         write_atomically(recording.folder / INDEX, f"{json.dumps(header)}\n".encode())

@@ -30,11 +30,13 @@ class Alerts:
         self.controller: Controller | None = None
         self.current: Record | None = None
         self.muted = False
+        self.discounted = False
+        """Whether the owner has gone on after an alert in this print."""
         self.last: Record | None = None  # it may have been dismissed by the time that its pause lands
         self._dismissed: dict[str, Any] | None = None
 
     def begin(self) -> None:
-        self.current, self.muted, self._dismissed = None, False, None
+        self.current, self.muted, self.discounted, self._dismissed = None, False, False, None
 
     def review(self, loop: FrameLoop, action: str, caution: str | None) -> None:
         """After each of a loop's frames."""
@@ -95,18 +97,21 @@ class Alerts:
         for loop in self._loops:
             loop.adjust(loop.alarms.acknowledge)
             loop.evidence.clear()
+        self.discounted = True
         self._close()
 
     def dismiss(self, alert: str) -> None:
         """A false alarm. Unlike a resume, it can be taken back."""
         if self.current and self.current["id"] == alert:
-            self._dismissed = {"alert": self.current, "alarms": [loop.alarms.memory() for loop in self._loops]}
+            alarms = [loop.alarms.memory() for loop in self._loops]
+            self._dismissed = {"alert": self.current, "alarms": alarms, "discounted": self.discounted}
             self.acknowledge()
 
     def reinstate(self, alert: str) -> None:
         if self._dismissed and self._dismissed["alert"]["id"] == alert:
             dismissed, self._dismissed = self._dismissed, None
             self._recall_alarms(dismissed["alarms"])
+            self.discounted = dismissed.get("discounted", False)
             # If the owner has resumed since, a new pause needs a new alert.
             resumed = self.controller and self.controller.pause.alert == alert and self.controller.pause.seen_to
             self.current = self.current or (None if resumed else dismissed["alert"])
@@ -123,6 +128,7 @@ class Alerts:
             "alarm": first,
             "other_alarms": others,
             "muted": self.muted,
+            "discounted": self.discounted,
             "alert": self.current and self.current["id"],
             "dismissed": self._dismissed,
         }
@@ -130,4 +136,4 @@ class Alerts:
     def recall(self, memory: dict[str, Any], alert: Record | None) -> None:
         self._recall_alarms([memory["alarm"], *memory.get("other_alarms", ())])
         self.muted, self._dismissed = memory["muted"], memory.get("dismissed")
-        self.current = alert
+        self.current, self.discounted = alert, memory.get("discounted", False)

@@ -22,7 +22,7 @@ def run(watch: PrintWatch, command: str, alert: str | None) -> None:
     if command in ("mute", "unmute"):
         watch.mute(command == "mute")
     elif command in ("pause", "test_pause", "cancel"):
-        _stop(watch, command)
+        _stop(watch, command, alert)
     elif command == "resume":
         _printer_that_is(PAUSED, watch)[0].resume()
     elif command == "confirm":
@@ -31,7 +31,7 @@ def run(watch: PrintWatch, command: str, alert: str | None) -> None:
         _give_feedback(watch, alert, None if command == "undo" else command)
 
 
-def _stop(watch: PrintWatch, command: str) -> None:
+def _stop(watch: PrintWatch, command: str, alert: str | None) -> None:
     # A cancel cannot be taken back, so it is only the second step after a pause.
     controller, status = _printer_that_is(PAUSED if command == "cancel" else PRINTING, watch)
     if watch.readiness.forbids_food:
@@ -43,7 +43,9 @@ def _stop(watch: PrintWatch, command: str) -> None:
             controller.withdraw(controller.pause.alert)
             controller.want(controller.pause.alert if controller.holds else uuid.uuid4().hex, "cancel", status)
         else:
-            identity = watch.readiness.start_test() if command == "test_pause" else uuid.uuid4().hex
+            # A pause in answer to an alert goes under its id, so that its link can then resume or cancel.
+            answered = alert if watch.alerts.current and watch.alerts.current["id"] == alert else None
+            identity = watch.readiness.start_test() if command == "test_pause" else answered or uuid.uuid4().hex
             controller.want(identity, "pause", status)
 
 

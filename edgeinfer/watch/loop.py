@@ -15,6 +15,7 @@ from edgeinfer.detect import heatmap
 from edgeinfer.detect.check import has_advanced
 from edgeinfer.detect.freshness import FROZEN
 from edgeinfer.detect.judge import Judge, Verdict
+from edgeinfer.detect.picture import why_unusable
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
 from edgeinfer.printers.base import IDLE, PRINTING, PrinterStatus
@@ -27,7 +28,7 @@ from edgeinfer.watch.pace import Pace
 
 # A heater that never quite arrives, or a paste extruder that Klipper does not drive, must not keep the alarm off.
 _LONGEST_HEAT_UP, _LONGEST_SOAK = 900.0, 3600.0
-_CHART_POINTS, _CHART_STEP = 720, 5.0
+_GLIMPSE_EVERY, _GLIMPSES_FOR = 2.0, 6.0  # seconds
 _FRAMES_KEPT = 3  # of the evidence, to learn from if the owner gives feedback
 _LEAST_REST_WHEN_BLIND = 0.5
 _log = logging.getLogger(__name__)
@@ -53,7 +54,11 @@ class FrameLoop:
         self._part = f"camera {camera.name}" if one_of_several else "camera"
         self.status: PrinterStatus | None = None
         self.latest: tuple[Frame, Verdict] | None = None
-        self.chart: deque[list[float]] = deque(maxlen=_CHART_POINTS)
+        self.glimpse: Frame | None = None
+        """What the camera shows while nothing is judged, for as long as a page asks."""
+        self.glimpse_trouble: str | None = None
+        self.latest_at = self.glimpse_at = self._glimpses_until = 0.0
+        self._awaiting: deque[threading.Event] = deque()
         self.evidence: deque[Frame] = deque(maxlen=_FRAMES_KEPT)
         self.cannot_see: str | None = None
         self.score: float | None = None
@@ -95,7 +100,7 @@ class FrameLoop:
         self.status = status
 
     def begin(self, *, bed_is_empty: bool, is_printing: bool) -> None:
-        """A print has started or ended. The last one's chart stays until the next begins."""
+        """A print has started or ended."""
         self.adjust(lambda: self.alarms.begin(bed_is_empty=bed_is_empty))
         self.cannot_see = self.score = self._status_at_last_frame = None
         self._print += 1
@@ -103,7 +108,6 @@ class FrameLoop:
         self._blindness.reset()
         if is_printing:
             self.frames, self.seconds = 0, 0.0
-            self.chart.clear()
         elif isinstance(self.camera, PrintersCamera):
             self.camera.reconsider()
 
@@ -118,14 +122,13 @@ class FrameLoop:
             while not stop.is_set():
                 self.wake.clear()
                 if self.status is None or self.status.state != PRINTING:
-                    if self.status is not None and not was_checked:
-                        was_checked = True
-                        self._check_camera()
-                    if self.status is None or self.status.state == IDLE:
-                        self.camera.close()
+                    must_check, was_checked = self.status is not None and not was_checked, self.status is not None
+                    self._stand_by(must_check)
                     last = None
                     self.wake.wait(1)
                     continue
+                while self._awaiting:
+                    self._awaiting.popleft().set()
                 interval, now = self.judge.settings.interval, time.monotonic()
                 rest = max(interval * stretch, _LEAST_REST_WHEN_BLIND * bool(self.cannot_see))
                 if last is not None and now < last + rest:
@@ -138,10 +141,42 @@ class FrameLoop:
         finally:
             self.camera.close()
 
-    def _check_camera(self) -> None:
-        """So that a wrong address is known before the first print."""
-        with self._events.reporting(self._part):
-            self.camera.newest()
+    def want_glimpses(self) -> None:
+        """From any thread. A camera has one user, so the loop fetches them."""
+        now, until = time.monotonic(), self._glimpses_until
+        self._glimpses_until = now + _GLIMPSES_FOR
+        if now > until:
+            self.wake.set()
+
+    def await_glimpse(self, seconds: float) -> None:
+        """From any thread, and without the lock."""
+        self.want_glimpses()
+        self._awaiting.append(fetched := threading.Event())
+        self.wake.set()
+        fetched.wait(seconds)
+
+    def _stand_by(self, must_check: bool) -> None:
+        """It checks once unasked, so that a wrong address is known before the first print."""
+        awaiting, now = [self._awaiting.popleft() for _ in range(len(self._awaiting))], time.monotonic()
+        if must_check or awaiting or self._glimpses_until > now >= self.glimpse_at + _GLIMPSE_EVERY:
+            self._take_glimpse()
+        for fetched in awaiting:
+            self.want_glimpses()
+            fetched.set()
+        if time.monotonic() > self._glimpses_until and (self.status is None or self.status.state == IDLE):
+            self.glimpse = None
+            self.camera.close()
+
+    def _take_glimpse(self) -> None:
+        frame, trouble = None, None
+        try:
+            frame = self.camera.newest()
+            trouble = why_unusable(frame.rgb(self.judge.model.input.size_for))
+            self._events.problem(self._part, None)
+        except EdgeinferError as error:
+            frame, trouble = None, str(error)
+            self._events.problem(self._part, trouble)
+        self.glimpse, self.glimpse_trouble, self.glimpse_at = frame, trouble, time.monotonic()
         self._events.problem("camera choice", self.camera.advice)
 
     def step(self, elapsed: float, *, patient: bool = True) -> None:
@@ -183,7 +218,7 @@ class FrameLoop:
         with self._lock:
             if began_in == self._print:
                 if isinstance(frame, Frame):
-                    self.latest = frame, verdict
+                    self.latest, self.latest_at = (frame, verdict), time.monotonic()
                     if verdict.prediction is not None and any(alarm.is_suspicious for alarm in self.alarms.all):
                         self.evidence.append(frame)
                 self._report(index, seconds, verdict)
@@ -221,7 +256,3 @@ class FrameLoop:
         events.problem(self._part, None)
         self.score = round(prediction.scores[DEFECT], 4)
         events.emit("frame", **where, score=self.score, label=prediction.label)
-        if self.chart and seconds - self.chart[-1][0] < _CHART_STEP:
-            self.chart[-1][1] = max(self.chart[-1][1], self.score)
-        else:
-            self.chart.append([round(seconds, 1), self.score])

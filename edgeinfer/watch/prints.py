@@ -34,6 +34,7 @@ from edgeinfer.watch.cameras import NamedCamera
 from edgeinfer.watch.handle import Handle
 from edgeinfer.watch.loop import FrameLoop
 from edgeinfer.watch.memory import PrintMemory
+from edgeinfer.watch.print_log import PrintLog
 from edgeinfer.watch.readiness import Readiness
 from edgeinfer.watch.spec import FOOD, WatchSpec
 
@@ -67,7 +68,7 @@ class PrintWatch(Handle):
             for at, camera in enumerate(cameras)
         ]
         self.loops[0].alarms.add_checks(jobs)
-        self.recorder = Recorder(spec, events)
+        self.recorder, self.log = Recorder(spec, events), PrintLog(events)
         self.alerts = Alerts(self.name, events, self.history, self.loops)
         self.controller = Controller(printer, StoredPause(spec.data, events), self) if printer else None
         self.alerts.controller = self.controller
@@ -130,6 +131,8 @@ class PrintWatch(Handle):
             self.controller.close()
             with self.lock:
                 self._memory.save(self.status, even_if_unchanged=True)
+        with self.lock:
+            self.log.close()
         self.recorder.flush(self.closing_seconds)
         self.readiness.close()
         self.feedback.close()
@@ -190,6 +193,7 @@ class PrintWatch(Handle):
         self.events.problem("second look", next(filter(None, (one.judge.slowdown for one in self.loops)), None))
         if not self.stop.is_set():
             self.alerts.review(loop, self.action, self.readiness.caution)
+        self.log.see(self.loops, loop, self.alerts.current and self.alerts.current["id"], self.spec.notify_prints)
         if loop is self.loops[0] and loop.score is not None and not loop.is_waiting_for_extrusion:
             assert loop.latest and loop.status
             self.recorder.offer(loop.latest[0], loop.judge.orientation, loop.seconds, loop.status)
@@ -217,6 +221,7 @@ class PrintWatch(Handle):
         )
         if not goes_on:
             self._begin(status, saw_it_start=before is not None)
+        self.log.follow(status)
         for loop in self.loops:
             loop.follow(status)
 
@@ -226,6 +231,7 @@ class PrintWatch(Handle):
             loop.begin(bed_is_empty=young, is_printing=status.state != IDLE)
         self.alerts.begin()
         self.recorder.begin()
+        self.log.begin(status, young, self.spec.notify_prints)
         if not saw_it_start and self.controller is not None:
             self._rejoin(self.controller, status)
         if status.state != IDLE:

@@ -65,6 +65,10 @@ class Readiness:
             self.test_state = PAUSED if news.event == "paused" else FAILED
             self.test_failure = news.fields.get("reason", "")
 
+    def awaits_confirmation(self, pause: str) -> bool:
+        """Whether the pause with this id is the test's."""
+        return self.test_state == PAUSED and pause == self._test
+
     def confirm(self) -> None:
         if self.test_state not in (PAUSED, CONFIRMED):
             raise EdgeinferError("no test pause has worked yet: run one during a print")

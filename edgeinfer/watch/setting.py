@@ -32,7 +32,9 @@ class Setting:
     """The environment variable that stands in where it is not given."""
     secret: bool = False
     private: bool = False
-    """Shown to administrators alone."""
+    """Shown to administrators alone. The dashboard cannot set it, unless it is an `address`."""
+    address: bool = False
+    """It is part of an address on the network, and can name no file or program."""
     own: bool = False
     """It names one watch's printer, camera or file, so a farm's defaults cannot hold it."""
     live: bool = False

@@ -6,6 +6,7 @@ Flags, a farm's keys, the plugin's settings and its settings page all derive fro
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -75,10 +76,10 @@ class WatchSpec:
 
     printer: str | None = setting(
         None, str, PRINTER, "Printer", "the printer to follow, such as moonraker://HOST:7125",
-        metavar="KIND://HOST", offered=_STANDALONE, own=True, private=True)
+        metavar="KIND://HOST", offered=_STANDALONE, own=True, private=True, address=True)
     moonraker: str | None = setting(
         None, str, PRINTER, "Moonraker", "follow a Klipper printer, such as http://printer.local:7125",
-        metavar="URL", own=True, private=True, plugin_key="moonraker_url")
+        metavar="URL", own=True, private=True, address=True, plugin_key="moonraker_url")
     octoprint: str | None = setting(
         None, str, PRINTER, "OctoPrint", "follow a printer through OctoPrint's API",
         metavar="URL", offered=_STANDALONE, own=True, private=True)
@@ -117,16 +118,25 @@ class WatchSpec:
     record_limit: float = setting(
         1000.0, float, RECORD, "Size limit", "megabytes of recordings; the oldest prints are removed",
         metavar="MB", bounds=(1, 10**7))
+    keep_prints: float = setting(
+        100.0, float, WATCH, "Records of prints", "megabytes that the dashboard keeps; 0 keeps no new ones",
+        metavar="MB", bounds=(0, 10**5), live=True)
 
     notify: tuple[str, ...] = setting(
         (), str, NOTIFY, "Notification URLs", "an Apprise URL, such as ntfy://HOST/TOPIC",
         metavar="URL", many=True, variable="EDGEINFER_NOTIFY", secret=True)
+    notify_prints: bool = setting(
+        False, bool, NOTIFY, "Every print", "say when a print is being watched, and sum it up at its end", live=True)
+    page_url: str | None = setting(
+        None, str, NOTIFY, "Dashboard's address", "the dashboard as your phone reaches it, for an alert's link",
+        metavar="URL", live=True)
 
     mqtt: str | None = setting(
         None, str, MQTT, "Broker", "mqtt://HOST[:PORT], or mqtts:// for TLS",
-        metavar="URL", private=True, farm_key="mqtt.url", plugin_key="mqtt_url")
+        metavar="URL", private=True, address=True, farm_key="mqtt.url", plugin_key="mqtt_url")
     mqtt_username: str | None = setting(
-        None, str, MQTT, "User name", "the login at the broker", offered=(PLUGIN,), private=True)
+        None, str, MQTT, "User name", "the login at the broker",
+        offered=(FARM, PLUGIN), private=True, address=True, farm_key="mqtt.username")
     mqtt_password: str | None = setting(
         None, str, MQTT, "Password", "the broker's password",
         offered=(FARM, PLUGIN), variable="EDGEINFER_MQTT_PASSWORD", secret=True, farm_key="mqtt.password")
@@ -159,6 +169,8 @@ class WatchSpec:
                 object.__setattr__(self, field.name, field.metadata["setting"].checked(field.name, value))
         if len(given := [name for name in ("printer", "moonraker", "octoprint") if getattr(self, name)]) > 1:
             raise EdgeinferError(f"give {given[0]} or {given[1]}, not both")
+        if self.page_url and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", self.page_url):
+            raise EdgeinferError("write the dashboard's address in full, such as http://printer.local:8642")
 
     @property
     def has_printer(self) -> bool:

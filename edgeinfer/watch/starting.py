@@ -68,11 +68,12 @@ def start(
     patient: bool = True,
     delay: float = 0,
     between_frames: Callable[[], object] = lambda: None,
+    attach: Callable[[Handle], object] = lambda watch: None,
 ) -> Handle:
     """A farm brings its shared `model` and its `pace`, and the plugin OctoPrint's `printer` and `camera`.
 
     A watch that is not `patient` ends on a source that is wrong from the start. A recording or a lab's folder calls
-    `between_frames`, which may wait for a slow reader.
+    `between_frames`, which may wait for a slow reader. A dashboard can `attach` itself before the first frame.
     """
     model = model or load_model(spec)
     check_fit(spec, model)
@@ -103,6 +104,7 @@ def start(
     try:
         if socket is not None:
             control.serve(socket, watch.command)
+        attach(watch)
         watch.start(patient=patient, delay=delay, between_frames=between_frames)
     except BaseException:
         watch.close()

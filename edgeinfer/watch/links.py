@@ -1,0 +1,56 @@
+"""The link in a notification. It is signed with the watch's own key, expires, and names one alert."""
+
+from __future__ import annotations
+
+import contextlib
+import hmac
+import re
+import secrets
+import time
+from typing import TYPE_CHECKING
+
+from edgeinfer.errors import EdgeinferError
+
+if TYPE_CHECKING:
+    from edgeinfer.sinks.history import History
+
+LIFETIME = 86400  # seconds
+_KEY = "link key"
+# Hexadecimal throughout, since chat apps take underscores and dashes for markup.
+_TOKEN = re.compile(r"((?:[0-9a-f]{2}){1,256})\.([0-9a-z]{1,64})\.([0-9a-f]{1,12})\.([0-9a-f]{32})")
+
+
+class LinkError(EdgeinferError):
+    def __init__(self) -> None:
+        super().__init__("this link has expired, is incomplete, or its printer is not being watched now")
+
+
+def name_in(token: str) -> str:
+    """Of the watch that can tell whether the token is good."""
+    if (parts := _TOKEN.fullmatch(token)) is None:
+        raise LinkError
+    return bytes.fromhex(parts[1]).decode(errors="replace")
+
+
+class Links:
+    def __init__(self, name: str, history: History) -> None:
+        self._name, self._history, stored = name, history, None
+        with contextlib.suppress(EdgeinferError):
+            stored = history.recall(_KEY)
+        self._key: str = stored["key"] if stored else secrets.token_hex(32)
+
+    def url(self, page_url: str, alert: str) -> str:
+        self._history.remember(_KEY, {"key": self._key})
+        signed = f"{self._name.encode().hex()}.{alert}.{int(time.time()) + LIFETIME:x}"
+        return f"{page_url.rstrip('/')}/alert?t={signed}.{self._signature(signed)}"
+
+    def alert_of(self, token: str) -> str:
+        parts = _TOKEN.fullmatch(token)
+        if not (parts and hmac.compare_digest(parts[4], self._signature(token.rpartition(".")[0]))):
+            raise LinkError
+        if time.time() > int(parts[3], 16):
+            raise LinkError
+        return parts[2]
+
+    def _signature(self, signed: str) -> str:
+        return hmac.new(self._key.encode(), signed.encode(), "sha256").hexdigest()[:32]
