@@ -58,17 +58,20 @@ def blaming(*key: object) -> Iterator[None]:
         raise EdgeinferError(f"{'.'.join(map(str, key))}: {error}") from error
 
 
-def read_farm(path: Path) -> Farm:
+def read_farm(path: Path, *, may_be_empty: bool = False) -> Farm:
+    """A farm that is set up from its dashboard begins empty, or with no file at all."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise EdgeinferError(f"cannot read {path}: {one_line(error)}") from error
+        if not (may_be_empty and isinstance(error, FileNotFoundError)):
+            raise EdgeinferError(f"cannot read {path}: {one_line(error)}") from error
+        data = b""
     with blaming(path):
-        return parse_farm(data, path)
+        return parse_farm(data, path, may_be_empty=may_be_empty)
 
 
-def parse_farm(data: bytes, path: Path) -> Farm:
+def parse_farm(data: bytes, path: Path, *, may_be_empty: bool = False) -> Farm:
     if len(data) > MAX_BYTES:
         raise EdgeinferError(f"it is larger than the limit of {MAX_BYTES >> 20} MB")
     try:
@@ -84,7 +87,7 @@ def parse_farm(data: bytes, path: Path) -> Farm:
         if type(top[key]) is not _STRUCTURE[key]:
             table = f"a table, such as [{key}{'.NAME' * (key == 'watch')}]"
             raise EdgeinferError(f"{key}: give {_STRUCTURE_IN_WORDS.get(_STRUCTURE[key], table)}")
-    if not 0 < len(top.get("watch", ())) <= MAX_WATCHES:
+    if not (0 if may_be_empty else 1) <= len(top.get("watch", ())) <= MAX_WATCHES:
         raise EdgeinferError(f"watch: give from 1 to the limit of {MAX_WATCHES} tables such as [watch.ender]")
     workers = top.get("workers", max(1, (os.cpu_count() or 1) - 1))
     require_range("workers", workers, 1, 256)
@@ -93,7 +96,7 @@ def parse_farm(data: bytes, path: Path) -> Farm:
         _with_broker(shared, top.get("mqtt", {}), base), top.get("defaults", {}), _SHARED, base, "defaults"
     )
     specs = []
-    for name, table in top["watch"].items():
+    for name, table in top.get("watch", {}).items():
         with blaming("watch", name):
             folder = control.default_folder(check_name(name))
         folder = base / os.path.expanduser(top["data"]) / folder.name if "data" in top else folder

@@ -26,7 +26,15 @@ _log = logging.getLogger(__name__)
 
 
 class RunningFarm:
-    def __init__(self, farm: Farm, listener: Listener, between_frames: Callable[[], object] = lambda: None) -> None:
+    def __init__(
+        self,
+        farm: Farm,
+        listener: Listener,
+        between_frames: Callable[[], object] = lambda: None,
+        attach: Callable[[Handle], object] | None = None,
+    ) -> None:
+        """A dashboard can `attach` itself to each watch. The farm then runs on without any, since some may be added."""
+        self._attach = attach
         self.farm, self.events = farm, Events(listener)
         self.watches: dict[str, Handle] = {}
         self._listener, self._between_frames = listener, between_frames
@@ -74,7 +82,8 @@ class RunningFarm:
             return
         _log.info("starting %s", name)
         model, pace = self._model_of[name], self._schedule.pace
-        watch = start(spec, with_name, model=model, pace=pace, delay=delay, between_frames=self._between_frames)
+        between, attach = self._between_frames, self._attach or (lambda watch: None)
+        watch = start(spec, with_name, model=model, pace=pace, delay=delay, between_frames=between, attach=attach)
         self.watches = self.watches | {name: watch}
 
     def _load_models(self, farm: Farm) -> dict[str, Model]:
@@ -103,7 +112,7 @@ class RunningFarm:
 
     def run(self, stop: threading.Event, reload: threading.Event) -> None:
         """Until `stop`, or until all that it watches were recordings and have ended."""
-        while not stop.is_set() and any(watch.is_running for watch in self.watches.values()):
+        while not stop.is_set() and (self._attach or any(watch.is_running for watch in self.watches.values())):
             self.events.problem("load", self._schedule.review(time.monotonic()))
             time.sleep(_REVIEW_SECONDS)
             if reload.is_set():
@@ -112,7 +121,7 @@ class RunningFarm:
 
     def _reload(self) -> None:
         try:
-            self.apply(read_farm(self.farm.path))
+            self.apply(read_farm(self.farm.path, may_be_empty=bool(self._attach) and self.farm.path.exists()))
         except EdgeinferError as error:
             self.events.problem("reload", f"{error}; the watches that run go on")
         else:
