@@ -17,7 +17,7 @@ from edgeinfer import __version__
 from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.events import printable
 
-_BUILT_IN = ("predict", "watch", "status", "control", "record", "teach", "doctor", "bench")
+_BUILT_IN = ("predict", "watch", "serve", "status", "control", "record", "teach", "doctor", "bench")
 
 
 def _parser(wanted: str | None) -> argparse.ArgumentParser:

@@ -99,6 +99,29 @@ def spec_from(args: argparse.Namespace, *but: str) -> WatchSpec:
     return WatchSpec(**given).with_environment()
 
 
+def add_dashboard(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group(
+        "dashboard", "EDGEINFER_PASSWORD and EDGEINFER_VIEWER_PASSWORD can hold the passwords."
+    )
+    add_listen(group, "where it listens; beyond this machine, it needs a password")
+    group.add_argument("--password-file", type=Path, metavar="FILE", help="a file that holds the owner's password")
+    group.add_argument(
+        "--viewer-password-file", type=Path, metavar="FILE", help="one for viewers, who can look and cannot act"
+    )
+    group.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="another name that it answers to, besides this machine's; may be repeated",
+    )
+    return group
+
+
+def add_listen(parser: argparse._ActionsContainer, help: str) -> None:
+    parser.add_argument("--listen", metavar="HOST:PORT", help=f"{help} (127.0.0.1:8642)")
+
+
 def add_config(parser: argparse.ArgumentParser, help: str) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help=help)
 

@@ -13,6 +13,7 @@ from typing import TypeVar
 import edgeinfer
 from edgeinfer import checks
 from edgeinfer.cli import common
+from edgeinfer.dashboard.access import webcam_entry
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers.base import Printer
 from edgeinfer.printers.registry import address_of, open_printer
@@ -27,6 +28,7 @@ Step = tuple[str, Callable[[], str | None], str]
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_config(parser, "check this farm's watches, or the one given with --name")
     parser.add_argument("--klipper-include", action="store_true", help="print Klipper's include file, and nothing else")
+    common.add_listen(parser, "where the dashboard listens, for its entry in Mainsail and Fluidd")
     common.add_json(parser)
     common.add_settings(parser, "name", "data", "model", CAMERA, PRINTER, PAUSE, NOTIFY, MQTT)
 
@@ -52,12 +54,14 @@ def run(args: argparse.Namespace) -> int:
         if name and not args.json:
             common.tell(f"{name}:")
         with contextlib.ExitStack() as cleanup:
-            for step in _steps(spec, cleanup, done, args.json):
+            for step in _steps(spec, cleanup, done, args.json, args.listen):
                 failed |= _report(step, args.json, name)
     return int(failed)
 
 
-def _steps(spec: WatchSpec, cleanup: contextlib.ExitStack, done: set[object], as_json: bool) -> Iterator[Step]:
+def _steps(
+    spec: WatchSpec, cleanup: contextlib.ExitStack, done: set[object], as_json: bool, listen: str | None
+) -> Iterator[Step]:
     """A broker or a notification service that several watches share is tried once."""
     from edgeinfer.sinks.opening import broker_of
 
@@ -83,6 +87,12 @@ def _steps(spec: WatchSpec, cleanup: contextlib.ExitStack, done: set[object], as
     if ("notify", spec.notify) not in done:
         yield "notify", lambda: checks.notifications(spec.notify), "give --notify, to send a test"
     done |= {("broker", spec.mqtt), ("notify", spec.notify)}
+    if spec.moonraker or (spec.printer or "").strip().lower().startswith("moonraker"):
+        entry = webcam_entry(spec, listen)
+        advice = "to see the dashboard in Mainsail or Fluidd, add this to moonraker.conf"
+        yield "iframe", lambda: None, f"{advice}:\n{entry}" if as_json else advice
+        if not as_json:
+            print(f"\n{entry}\n", flush=True)
 
 
 def _if_given(thing: Thing | None, check: Callable[[Thing], str]) -> str | None:

@@ -18,6 +18,7 @@ from edgeinfer.sinks.output import Output
 from edgeinfer.watch.spec import WatchSpec
 
 if TYPE_CHECKING:
+    from edgeinfer.dashboard.server import Server
     from edgeinfer.watch.handle import Handle
 
 _BROKEN_PIPE = 141
@@ -27,18 +28,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_config(parser, "a TOML file of many watches, in place of the settings below")
     common.add_json(parser)
     common.add_settings(parser)
+    common.add_dashboard(parser).add_argument("--dashboard", action="store_true", help="serve the dashboard too")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, *, may_be_empty: bool = False) -> int:
     stop, output = threading.Event(), Output(args.json, named=args.config is not None)
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    try:
+    with contextlib.closing(output), _dashboard(args) as server:
         if args.config is not None:
             common.refuse_settings_beside_config(args)
-            return _watch_farm(args.config, output, stop, quiet=args.json)
-        return _watch_one(common.spec_from(args), output, stop, quiet=args.json)
-    finally:
-        output.close()
+            return _watch_farm(args.config, output, stop, server, quiet=args.json, may_be_empty=may_be_empty)
+        return _watch_one(common.spec_from(args), output, stop, server, quiet=args.json)
+
+
+def _dashboard(args: argparse.Namespace) -> contextlib.AbstractContextManager[Server | None]:
+    """Flask and waitress are imported only here."""
+    if not args.dashboard:
+        if args.listen or args.password_file or args.viewer_password_file or args.allow_host:
+            raise EdgeinferError("--listen, --allow-host and the password files are for --dashboard")
+        return contextlib.nullcontext()
+    from edgeinfer.dashboard.access import Access
+    from edgeinfer.dashboard.server import Server
+
+    access = Access.from_options(args.listen, args.password_file, args.viewer_password_file, args.allow_host)
+    return contextlib.closing(Server(access))
 
 
 @contextlib.contextmanager
@@ -54,27 +67,34 @@ def _yield_to_the_printer() -> None:
     os.nice(10)  # its own software may share this machine. Threads that start later inherit this
 
 
-def _watch_farm(path: Path, output: Output, stop: threading.Event, quiet: bool) -> int:
+def _watch_farm(
+    path: Path, output: Output, stop: threading.Event, server: Server | None, quiet: bool, may_be_empty: bool
+) -> int:
     reload = threading.Event()
     with _on_hang_up(reload):
         from edgeinfer.farm.config import read_farm
         from edgeinfer.farm.running import RunningFarm
 
-        farm = read_farm(path)
+        farm = read_farm(path, may_be_empty=may_be_empty)
         _yield_to_the_printer()
-        running = RunningFarm(farm, output, lambda: output.catch_up(stop))
+        running = RunningFarm(farm, output, lambda: output.catch_up(stop), server.attach if server else None)
         try:
-            if not quiet:
+            if server is not None:
+                server.start(running)
+                output({"event": "serving", "url": server.url})
+            if running.watches and not quiet:
                 output.say(f"watching {', '.join(running.watches)}; Ctrl-C stops")
             running.run(stop, reload)
         finally:
+            if server is not None:
+                server.close()
             for name, count in running.close().items():
                 _tell_undelivered(output, count, f"messages of {name}", kept=True)
     output.catch_up(stop)
     return 0
 
 
-def _watch_one(spec: WatchSpec, output: Output, stop: threading.Event, quiet: bool) -> int:
+def _watch_one(spec: WatchSpec, output: Output, stop: threading.Event, server: Server | None, quiet: bool) -> int:
     if not (spec.source or spec.camera or spec.has_printer):
         raise EdgeinferError("give a SOURCE, a printer with --moonraker or --printer, or a farm with --config")
     from edgeinfer.printers.registry import open_printer
@@ -94,9 +114,18 @@ def _watch_one(spec: WatchSpec, output: Output, stop: threading.Event, quiet: bo
     # With no file to read again, a terminal that hangs up means stop, unless nohup says otherwise.
     with contextlib.nullcontext() if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else _on_hang_up(stop):
         watch = start(
-            spec, output, model=model, printer=printer, patient=False, between_frames=lambda: output.catch_up(stop)
+            spec,
+            output,
+            model=model,
+            printer=printer,
+            patient=False,
+            between_frames=lambda: output.catch_up(stop),
+            attach=server.attach if server else lambda watch: None,
         )
         try:
+            if server is not None:
+                server.start(None)
+                output({"event": "serving", "url": server.url})
             if not (quiet or (ends and model.is_for_prints)):
                 output.say(watch.introduction)
             while watch.is_running and not stop.is_set() and not (ends and output.broken):

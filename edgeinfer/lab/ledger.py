@@ -53,6 +53,21 @@ class Ledger(Store):
             (json.loads(row[0]) for row in self._execute("SELECT record FROM results WHERE number = ?", number)), {}
         )
 
+    def results(self, identities: list[str]) -> list[Result]:
+        """In that order, without those that are no longer kept."""
+        places = ", ".join("?" * len(identities))
+        found = dict(self._execute(f"SELECT id, record FROM results WHERE id IN ({places})", *identities))
+        return [json.loads(found[identity]) for identity in identities if identity in found]
+
+    def newest(self, most: int) -> list[Result]:
+        rows = self._execute("SELECT record FROM results ORDER BY number DESC LIMIT ?", most)
+        return [json.loads(record) for (record,) in rows]
+
+    def flagged(self, after: int) -> list[tuple[int, str]]:
+        """Number and id of each that is for review."""
+        statement = "SELECT number, id FROM results WHERE number > ? AND instr(record, ?) ORDER BY number"
+        return self._execute(statement, after, '"review": true')
+
     def next_unwritten(self) -> int | None:
         return self._execute("SELECT min(number) FROM unwritten")[0][0]
 

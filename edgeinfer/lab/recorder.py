@@ -18,6 +18,7 @@ from edgeinfer.lab.analyser import Analyser
 from edgeinfer.lab.ledger import Ledger, Result
 from edgeinfer.lab.pictures import pictures_of
 from edgeinfer.lab.results_csv import ResultsCsv, columns_for
+from edgeinfer.sources.images import read_bytes
 from edgeinfer.watch.spec import WatchSpec
 
 MAX_PICTURES = 500  # results that keep theirs, unless the user has chosen the folder
@@ -59,6 +60,18 @@ class Recorder:
     def refuse(self, source: str, stamp: str, reason: str) -> None:
         if not self.ledger.has(identity := self._identity(source, None, stamp.encode())):
             self._record(identity, {"source": source, "error": reason})
+
+    def original(self, watched: str, result: Result) -> np.ndarray:
+        """The pixels that were judged, if their file is still there as it was."""
+        path = Path(watched) / result["source"] if os.path.isdir(watched) else Path(watched)
+        if self.analyser.model.volumes is not None:
+            raise EdgeinferError("volumes are not copied")
+        if os.path.isfile(path) and path.name == Path(result["source"]).name:
+            data = read_bytes(path)
+            for page, pixels in self.analyser.pictures(path, data):
+                if self._identity(result["source"], page, data if data[:2] == b"\xff\xd8" else pixels) == result["id"]:
+                    return pixels
+        raise EdgeinferError("its image has changed or is gone, or came from a camera")
 
     def _identity(self, source: str, page: int | None, content: bytes | np.ndarray) -> str:
         """A first page keeps its id when more are added. The letter keeps spreadsheets from reading it as a number."""

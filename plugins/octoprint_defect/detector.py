@@ -9,13 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edgeinfer.detect import heatmap
+from edgeinfer.dashboard.print_desk import PrintDesk
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import URGENT, Event
-from edgeinfer.printers.base import PRINTING
 from edgeinfer.printers.registry import open_printer
 from edgeinfer.sinks.queue import SinkQueue
-from edgeinfer.sources.images import encode_jpeg
+from edgeinfer.watch.handle import Handle
 from edgeinfer.watch.prints import PrintWatch
 from edgeinfer.watch.spec import WatchSpec
 from edgeinfer.watch.starting import load_model, start
@@ -36,9 +35,11 @@ class Detector:
         if not (model := load_model(spec)).is_for_prints:
             raise EdgeinferError(f"{model.name} cannot watch a print: that takes a model of ok and defect")
         printer = open_printer(spec) or HostPrinter(link, spec)
-        watch = start(spec, self._forward, model=model, printer=printer, camera=HostCamera(link))
+        start(spec, self._forward, model=model, printer=printer, camera=HostCamera(link), attach=self._attach)
+
+    def _attach(self, watch: Handle) -> None:
         assert isinstance(watch, PrintWatch)
-        self._watch = watch
+        self._watch, self._desk = watch, PrintDesk(watch)
 
     def _spec(self, settings: dict[str, Any]) -> WatchSpec:
         return replace(Options(settings).spec, data=self._folder)
@@ -48,7 +49,7 @@ class Detector:
             "ping": self._ping,
             "overview": self._overview,
             "picture": self._picture,
-            "alert_picture": lambda alert: base64.b64encode(self._watch.history.picture(alert)).decode(),
+            "ask": self._ask,
             "command": self._watch.command,
             "configure": self._configure,
         }
@@ -80,27 +81,24 @@ class Detector:
 
     def _overview(self) -> dict[str, Any]:
         watch, loop = self._watch, self._watch.loops[0]
+        with watch.lock:
+            points = watch.log.last.shown()["points"] if watch.log.last else []
         return watch.state() | {
             "model": loop.judge.model.name,
             "material": watch.spec.material,
             "may_pause": loop.judge.may_pause,
             "backend": loop.judge.model.backend,
             "thresholds": loop.judge.alarm.thresholds(),
-            "chart": list(loop.chart.copy()),
+            "chart": [point for point in points if point[1] is not None],
             "alerts": watch.history.alerts(_ALERTS_SHOWN),
             "lesson": watch.feedback.summary,
             "problems": list(watch.events.problems.values()),
         }
 
     def _picture(self) -> dict[str, Any]:
-        """While printing, the frame that was last judged; otherwise a fresh one."""
-        loop = self._watch.loops[0]
-        if loop.status is not None and loop.status.state == PRINTING and not loop.cannot_see and loop.latest:
-            frame, verdict = loop.latest
-        else:
-            frame = loop.camera.newest()
-            loop.judge.orientation = loop.camera.orientation
-            verdict = loop.judge.look(frame)
-        scores = verdict.prediction.places if verdict.prediction else None
-        jpeg = encode_jpeg(heatmap.with_places(loop.shown(frame), scores))
-        return {"jpeg": base64.b64encode(jpeg).decode(), "cannot_see": verdict.cannot_see}
+        jpeg, cannot_see = self._desk.pictures.fresh()
+        return {"jpeg": base64.b64encode(jpeg).decode(), "cannot_see": cannot_see}
+
+    def _ask(self, question: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        answer = self._desk.answer(question, **arguments)
+        return {"bytes": base64.b64encode(answer).decode()} if isinstance(answer, bytes) else {"value": answer}

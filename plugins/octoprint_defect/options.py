@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers.registry import open_printer
 from edgeinfer.sinks.mqtt.broker import check_name
 from edgeinfer.sinks.opening import broker_of
+from edgeinfer.sources.view import Box
 from edgeinfer.watch.setting import PLUGIN
 from edgeinfer.watch.spec import DEFAULT_NAME, SETTINGS, WatchSpec
 
@@ -20,7 +22,7 @@ NAMES = {one.plugin_key or name: name for name, one in SETTINGS.items() if PLUGI
 def _stored_default(name: str) -> Any:
     default, declared = getattr(WatchSpec, name), SETTINGS[name]
     if declared.many:
-        return "" if declared.kind is str else []
+        return [] if declared.kind is Box else ""
     return "" if default is None and declared.kind is not float else default
 
 
@@ -32,6 +34,18 @@ DEFAULTS: dict[str, Any] = {key: _stored_default(name) for key, name in NAMES.it
 }
 SECRETS = tuple(key for key, name in NAMES.items() if SETTINGS[name].secret)
 FOR_ADMINS = tuple(key for key, name in NAMES.items() if SETTINGS[name].private)
+
+
+def as_stored(changes: dict[str, Any]) -> dict[str, Any]:
+    """From the spec's names and values. None is the default."""
+    stored = {}
+    for key, name in NAMES.items():
+        if name in changes:
+            value = changes[name]
+            if isinstance(value, tuple):
+                value = " ".join(value) if SETTINGS[name].kind is str else json.loads(json.dumps(value))
+            stored[key] = DEFAULTS[key] if value is None else value
+    return stored
 
 
 class Options:

@@ -11,7 +11,7 @@ from octoprint.events import Events
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import in_words
 from edgeinfer.pausing.gcode import Toolhead
-from edgeinfer.watch.spec import SETTINGS
+from edgeinfer.sinks.notifications import services
 from octoprint_defect import options, webcam
 from octoprint_defect.options import Options
 from octoprint_defect.pausing import Pausing
@@ -31,7 +31,6 @@ class EdgeinferPlugin(
     octoprint.plugin.EventHandlerPlugin,
     octoprint.plugin.TemplatePlugin,
     octoprint.plugin.AssetPlugin,
-    octoprint.plugin.WizardPlugin,
 ):
     def initialize(self) -> None:
         self.settings_problem = None
@@ -73,6 +72,7 @@ class EdgeinferPlugin(
             self._pausing.head.firmware = str(payload.get("name") or "")
 
     def _start_child(self) -> dict[str, Any]:
+        self.pause_test.interrupt()
         return {"settings": self.options.stored, "folder": self.get_plugin_data_folder()}
 
     def _hear(self, event: dict[str, Any]) -> None:
@@ -113,19 +113,26 @@ class EdgeinferPlugin(
         self.settings_problem = "; ".join(refused) or None
         self._refresh_pages("settings" if refused else "")
 
+    def _with(self, changes: dict[str, Any]) -> Options:
+        """Notification URLs are checked only as they change: a stored one must not cost the other settings."""
+        changed = Options(self._stored() | changes)
+        if "notify" in changes:
+            services(changed.wanted.notify)
+        return changed
+
     def _acceptable(self, changes: dict[str, Any]) -> bool:
         try:
-            Options(self._stored() | changes)
+            self._with(changes)
         except EdgeinferError:
             return False
         return True
 
     def change_settings(self, **changes: Any) -> None:
-        changed = Options(self._stored() | changes)
+        changed = self._with(changes)
         for key, value in changes.items():
             self._settings.set([key], value)
         self._settings.save()
-        self.options = changed
+        self.options, self.settings_problem = changed, None
         with contextlib.suppress(EdgeinferError):  # it is not running, or is still starting with the old settings
             if self.supervisor.call("configure", settings=changed.stored):
                 return
@@ -137,21 +144,11 @@ class EdgeinferPlugin(
     def is_template_autoescaped(self) -> bool:
         return True
 
-    def get_template_vars(self) -> dict[str, Any]:
-        return {"fields": [(key, SETTINGS[name]) for key, name in options.NAMES.items()]}
-
     def get_template_configs(self) -> list[dict[str, Any]]:
         return [
             {"type": "tab", "name": "Print watch", "custom_bindings": True},
             {"type": "settings", "name": "edgeinfer", "custom_bindings": False},
-            {"type": "wizard", "name": "edgeinfer", "custom_bindings": True},
         ]
 
     def get_assets(self) -> dict[str, list[str]]:
-        return {"js": ["js/client.js", "js/panel.js", "js/setup.js", "js/octoprint.js"], "css": ["css/edgeinfer.css"]}
-
-    def is_wizard_required(self) -> bool:
-        return not self.options.is_tested
-
-    def get_wizard_version(self) -> int:
-        return 1
+        return {"js": ["js/octoprint.js"]}

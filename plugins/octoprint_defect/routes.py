@@ -1,4 +1,4 @@
-"""The plugin's HTTP routes, under /plugin/edgeinfer/. Each one names the permission that it needs."""
+"""The plugin's public routes, under /plugin/edgeinfer/, with the dashboard's mounted beside them."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import Any
 import flask
 import octoprint.plugin
 from octoprint.access import ADMIN_GROUP, READONLY_GROUP, USER_GROUP
-from octoprint.access.permissions import Permissions
-from octoprint.server.util.csrf import add_csrf_cookie
 
+from edgeinfer.dashboard.routes import mount
 from edgeinfer.errors import EdgeinferError, require_choice
 from edgeinfer.sources.view import Box
 from octoprint_defect import webcam
+from octoprint_defect.mounting import CONTROL, SETTINGS, VIEW, OctoPrintDoor, PluginSite, may
 from octoprint_defect.options import Options
 from octoprint_defect.supervisor import Supervisor
 from octoprint_defect.testpause import PauseTest
@@ -38,14 +38,13 @@ PERMISSIONS = [
         "default_groups": [ADMIN_GROUP, USER_GROUP],
     },
 ]
-_VIEW, _CONTROL, _SETTINGS = "PLUGIN_EDGEINFER_VIEW", "PLUGIN_EDGEINFER_CONTROL", "SETTINGS"
 
 
 def _route(rule: str, permission: str, method: str = "GET") -> Callable[[Callable[..., Any]], Any]:
     def decorate(view: Callable[..., Any]) -> Any:
         @functools.wraps(view)
         def guarded(*args: Any, **kwargs: Any) -> flask.Response:
-            if not getattr(Permissions, permission).can():
+            if not may(permission):
                 flask.abort(403)
             try:
                 response = flask.make_response(view(*args, **kwargs))
@@ -72,16 +71,23 @@ class Routes(octoprint.plugin.BlueprintPlugin):
     options: Options
     change_settings: Callable[..., None]
     settings_problem: str | None
+    _is_mounted = False
 
     def is_blueprint_csrf_protected(self) -> bool:
         return True
 
-    @_route("/", _VIEW)
-    def page(self) -> flask.Response:
-        """The tab alone, for phones, which OctoPrint's own layout does not fit."""
-        return add_csrf_cookie(flask.make_response(flask.render_template("plugin_edgeinfer/edgeinfer_page.html")))
+    def is_blueprint_protected(self) -> bool:
+        """Each route checks for itself, so that a stranger can be shown a login form, or follow an alert's link."""
+        return False
 
-    @_route("/status", _VIEW)
+    def get_blueprint(self) -> flask.Blueprint:
+        blueprint: flask.Blueprint = super().get_blueprint()
+        if not self._is_mounted:
+            self._is_mounted = True
+            mount(blueprint, PluginSite(self), OctoPrintDoor())
+        return blueprint
+
+    @_route("/status", VIEW)
     def status(self) -> dict[str, Any]:
         try:
             overview = self.supervisor.call("overview", 5)
@@ -96,28 +102,26 @@ class Routes(octoprint.plugin.BlueprintPlugin):
             "trial": {"state": self.pause_test.state, "reason": self.pause_test.reason},
             "pid": self.supervisor.pid,
             "failures": self.supervisor.failures,
-            "can_control": getattr(Permissions, _CONTROL).can(),
+            "can_control": may(CONTROL),
         }
 
-    @_route("/picture", _VIEW)
+    @_route("/picture", VIEW)
     def picture(self) -> flask.Response:
         picture = self.supervisor.call("picture", 30)
         headers = {"X-Cannot-See": picture["cannot_see"] or ""}
         return flask.Response(base64.b64decode(picture["jpeg"]), mimetype="image/jpeg", headers=headers)
 
-    @_route("/alerts/<alert>", _VIEW)
+    @_route("/alerts/<alert>", VIEW)
     def alert_picture(self, alert: str) -> flask.Response:
-        return flask.Response(
-            base64.b64decode(self.supervisor.call("alert_picture", alert=alert)), mimetype="image/jpeg"
-        )
+        return flask.Response(PluginSite(self).ask("", "alert_picture", alert=alert), mimetype="image/jpeg")
 
-    @_route("/command", _CONTROL, "POST")
+    @_route("/command", CONTROL, "POST")
     def command(self) -> dict[str, Any]:
         body = _body()
         alert = None if body.get("alert") is None else str(body["alert"])
         return dict(self.supervisor.call("command", 30, command=str(body.get("command")), alert=alert))
 
-    @_route("/ignore", _CONTROL, "POST")
+    @_route("/ignore", CONTROL, "POST")
     def ignore(self) -> dict[str, Any]:
         """Areas are drawn on the turned picture and stored for the camera's own, so they survive a change of flips."""
         areas, turned = _body().get("areas"), webcam.orientation()
@@ -126,18 +130,14 @@ class Routes(octoprint.plugin.BlueprintPlugin):
         self.change_settings(ignore=[list(turned.to_camera(Box.parse(area))) for area in areas])
         return {}
 
-    @_route("/setup", _SETTINGS, "POST")
+    @_route("/setup", SETTINGS, "POST")
     def setup(self) -> dict[str, Any]:
         body = _body()
         require_choice("step", body.get("step"), ("material", "test", "confirm"))
         if body["step"] == "material":
             self.change_settings(material=body.get("material"))
         elif body["step"] == "test":
-            self.pause_test.start(self.options.way_of_pausing, can_start_a_job=not self.options.spec.moonraker)
-        elif self.pause_test.state != "paused":
-            raise EdgeinferError("run the test pause first")
+            PluginSite(self).start_test("")
         else:
-            action = "cancel" if self._settings.get(["action"]) == "cancel" else "pause"
-            self.change_settings(tested=self.pause_test.way_of_pausing, action=action)
-            self.pause_test.state = "confirmed"
+            PluginSite(self).confirm_test("")
         return {}

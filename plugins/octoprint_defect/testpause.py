@@ -33,6 +33,15 @@ class PauseTest:
         self.state, self.reason, self.way_of_pausing = "untried", "", ""
         self._printer, self._files, self._pausing, self._command = printer, files, pausing, command
 
+    @property
+    def is_connected(self) -> bool:
+        return bool(self._printer.is_operational())
+
+    def interrupt(self) -> None:
+        """The child is being started again, and will not know the test."""
+        if self.state == "running":
+            self.state, self.reason = "failed", "the detector was started again"
+
     def start(self, way_of_pausing: str, can_start_a_job: bool) -> None:
         """Pauses the print that is running, or else a dry run of our own."""
         if self.state == "running":
@@ -53,7 +62,7 @@ class PauseTest:
         try:
             if needs_a_job:
                 self._start_dry_run()
-            self._command("pause")
+            self._command("test_pause")
         except Exception as error:  # OctoPrint's storage and printer raise their own kinds
             self.state, self.reason = "failed", str(error)
 

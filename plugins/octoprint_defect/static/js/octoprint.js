@@ -1,4 +1,4 @@
-/* Starts the views inside OctoPrint's page, and pops up a notice whichever tab is open. */
+/* Shows the dashboard in OctoPrint's tab, and pops up a notice whichever tab is open. */
 $(() => {
     const NOTICES = {
         warning: ["notice", "This print may be failing"],
@@ -11,22 +11,39 @@ $(() => {
         stopped: ["notice", "edgeinfer is not watching"],
         settings: ["error", "A setting was not saved"],
     };
+    const TAB = "#tab_plugin_edgeinfer";
 
     function EdgeinferViewModel() {
-        const client = new Edgeinfer.Client(`${BASEURL}plugin/edgeinfer/`);
+        const frame = document.getElementById("edgeinfer_frame");
+        const getStatus = () => Promise.resolve(OctoPrint.get("plugin/edgeinfer/status")).catch(() => null);
         let notice = null;
 
-        async function notify(cause) {
-            const status = await client.status().catch(() => null);
-            if (!status || (cause === "paused" && status.trial.state === "paused" && !status.alert)) return;
-            const [type, title] = NOTICES[cause];
-            const text = Edgeinfer.sentence(cause === "settings" ? status.problems.at(-1) : status.reason);
+        function show(options) {
             notice?.remove();
-            notice = new PNotify({type, title, text: _.escape(text), hide: type !== "error"});
+            notice = new PNotify(options);
         }
 
-        this.onStartupComplete = () => {
-            for (const root of document.querySelectorAll("[data-edgeinfer]")) Edgeinfer[root.dataset.edgeinfer](root, client);
+        async function notify(cause) {
+            const status = await getStatus();
+            if (!status || (cause === "paused" && status.trial.state === "paused" && !status.alert)) return;
+            const [type, title] = NOTICES[cause];
+            const text = (cause === "settings" ? status.problems.at(-1) : status.reason) || "";
+            show({type, title, text: _.escape(text.charAt(0).toUpperCase() + text.slice(1)), hide: type !== "error"});
+        }
+
+        /* The page is loaded only once it is looked at, and the frame then grows with it. */
+        this.onAfterTabChange = (tab) => {
+            if (tab !== TAB || !frame || frame.src) return;
+            frame.addEventListener("load", () => {
+                const body = frame.contentDocument.body;
+                new ResizeObserver(() => body.offsetHeight && (frame.style.height = `${body.offsetHeight}px`)).observe(body);
+            });
+            frame.src = frame.dataset.page;
+        };
+        this.onStartupComplete = async () => {
+            const status = await getStatus();
+            if (!status?.can_control || status.tested) return;
+            show({type: "info", title: "edgeinfer only warns", text: `To let it pause, <a href="${TAB}">set it up</a>.`});
         };
         this.onEventPrintResumed = this.onEventPrintStarted = () => notice?.remove();
         this.onDataUpdaterPluginMessage = (plugin, {cause}) => {

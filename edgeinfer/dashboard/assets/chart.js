@@ -1,0 +1,27 @@
+/* A print's score over time. Where it could not see, the line stops and a grey band stands. */
+import {h} from "./dom.js";
+import {lasting} from "./words.js";
+
+const [WIDTH, HEIGHT, INSET] = [600, 100, 4];
+
+export function chart(print, thresholds, cursor) {
+    const x = (seconds) => INSET + ((WIDTH - 2 * INSET) * seconds) / (print.seconds || 1);
+    const y = (score) => HEIGHT - INSET - (HEIGHT - 2 * INSET) * score;
+    const upright = (kind, seconds) => h(`line.${kind}`, {x1: x(seconds), x2: x(seconds), y1: 0, y2: HEIGHT});
+    const {points} = print;
+    const path = points.map(([at, score], index) => (score === null ? "" : `${points[index - 1]?.[1] == null ? "M" : "L"}${x(at)},${y(score)}h0`));
+    const gaps = points.flatMap(([at, score], index) =>
+        score === null ? h("rect.gap", {x: x(at), width: Math.max(2, x(points[index + 1]?.[0] ?? print.seconds) - x(at)), height: HEIGHT}) : []);
+    const alerts = Object.values(print.alerts);
+    const key = [thresholds && "Above the dashed line, evidence adds up.", gaps.length && "Grey is where it was blind.", alerts.length && "Red is an alert."];
+    return h("figure.chart",
+        h("svg", {viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": `The score over ${lasting(print.seconds)} of printing`},
+            gaps,
+            thresholds && h("line.threshold", {x1: 0, x2: WIDTH, y1: y(thresholds.warning), y2: y(thresholds.warning)}),
+            alerts.map((seconds) => upright("raised", seconds)),
+            cursor !== undefined && upright("cursor", cursor),
+            h("path.scores", {d: path.join("")}),
+        ),
+        h("figcaption.quiet", [`The score, from 0 to 100%, over ${lasting(print.seconds)}.`, ...key].filter(Boolean).join(" ")),
+    );
+}

@@ -1,0 +1,76 @@
+/* Set-up, as steps from top to bottom. Each shows what the server says of it now. */
+import {action, note} from "./actions.js";
+import {cameraPicker} from "./cameras.js";
+import {h, say} from "./dom.js";
+import {settingsForm} from "./fields.js";
+import {keepFresh} from "./polling.js";
+import {services} from "./services.js";
+import {testPause} from "./testpause.js";
+import {capital} from "./words.js";
+
+export function setupView({api, watch}) {
+    const root = h("div.stack.narrow");
+    let parts = null;
+    const after = keepFresh(root, async () => {
+        const [settings, live] = await Promise.all([api.get("settings"), api.get("live")]);
+        parts ??= build(settings);
+        for (const part of parts) part(settings, live);
+    });
+
+    function build(settings) {
+        const [shows, left] = [[], new Set(settings.fields)];
+        const kept = (element, show) => (shows.push(show ?? element.show), element);
+        const line = (describe) => ((told) => kept(told, (_, live) => told.show(...describe(live))))(note());
+        const take = (wanted) => [...left].filter((field) => wanted(field) && left.delete(field));
+
+        function form(wanted, saved = after) {
+            const element = settingsForm(take(wanted), api, saved);
+            return kept(element, ({fields}) => element.show(fields));
+        }
+
+        const named = (...names) => (field) => names.includes(field.name);
+        const inGroup = (group) => (field) => field.group === group && field.kind !== "list";
+        const card = (title, ...children) => h("section.card", h("h2", title), children);
+        const folded = (title, ...children) => h("details.card", h("summary", title), h("div.stack", children));
+        const outlook = h("p.outlook", {role: "status"});
+        const [checked, removed] = [note(), note()];
+        const check = action("Test the broker", async () => checked.show((await api.post("check", {part: "mqtt"})).answer, "good"), {told: checked});
+
+        root.append(...[
+            settings.note && h("p.notice", settings.note),
+            !watch.is_lab && [
+                card("1. Printer", line(describePrinter), folded("Name and address", form((field) => field.name === "name" || field.group === "printer"))),
+                card("2. Camera", kept(cameraPicker(api, settings.can_pick_cameras, after))),
+                card("3. What you print", form(named("material"))),
+                card("4. Test pause", kept(testPause(api, after)), form(named("action")), kept(outlook, (_, live) => say(outlook, `Now: ${live.outlook}`))),
+                card("5. Notifications", kept(services(api, after)), form(inGroup("notifications"))),
+            ],
+            card("MQTT", line(describeBroker), folded("Broker and login", form(inGroup("MQTT"), () => (checked.show(""), after()))),
+                kept(h("div.row", check), ({fields}, live) => {
+                    const broker = fields.filter((field) => field.group === "MQTT");
+                    check.hidden = !broker.find(named("mqtt")).value;
+                    checked.follow(broker, live.broker_connected);
+                }), checked),
+            h("h2", "More settings"),
+            [...new Set([...left].filter((field) => field.kind !== "list").map((field) => field.group))].map((group) => folded(capital(group), form(inGroup(group)))),
+            settings.can_remove && h("div.row", action("Remove this printer", () => api.post("watch-removal").then(() => (location.hash = "all")),
+                {told: removed, kind: "danger", question: "It will no longer be watched. Its records stay on the disk."})),
+            removed,
+        ].flat().filter(Boolean));
+        return shows;
+    }
+
+    return root;
+}
+
+function describePrinter(live) {
+    if (live.state === "unavailable") return [live.reason, "bad"];
+    if (live.unreachable) return [live.unreachable, "bad"];
+    if (!live.has_printer) return ["There is no printer, so it can only warn"];
+    return live.printer ? [`The printer is ${live.printer}`, "good"] : ["Asking the printer"];
+}
+
+function describeBroker({problems = {}, broker_connected: isConnected}) {
+    const trouble = problems.broker ?? problems["broker settings"];
+    return trouble ? [trouble, "bad"] : isConnected ? ["Connected to the broker", "good"] : ["No broker is connected. One is needed only for Home Assistant and the like"];
+}

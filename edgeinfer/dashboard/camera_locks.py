@@ -1,0 +1,51 @@
+"""Keeps USB cameras' focus and exposure locked. A camera forgets that when it loses power, so each print renews it."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.events import Event
+from edgeinfer.printers.base import PRINTING
+from edgeinfer.sinks.queue import SinkQueue
+from edgeinfer.sources import controls
+from edgeinfer.watch.prints import PrintWatch
+
+_LOCKS = "camera locks"
+
+
+class CameraLocks:
+    def __init__(self, watch: PrintWatch) -> None:
+        self._watch, self._queue = watch, SinkQueue("camera lock", most=1)
+        self._locks: dict[str, dict[str, int]] = {}
+        with contextlib.suppress(EdgeinferError):
+            self._locks = watch.history.recall(_LOCKS) or {}
+        watch.events.listeners.append(self._listen)
+        self._listen({"event": "printer", "state": PRINTING}, None)
+
+    def listing(self) -> list[dict[str, Any]]:
+        names = dict.fromkeys([*(path.name for path in controls.usb_cameras()), *self._locks])
+        return [{"device": name, "name": controls.name_of(name), "locked": name in self._locks} for name in names]
+
+    def set(self, device: str, locked: bool) -> None:
+        path = next((path for path in controls.usb_cameras() if path.name == device), None)
+        if locked and path is None:
+            raise EdgeinferError("this camera is not plugged in")
+        locks = {name: values for name, values in self._locks.items() if name != device}
+        if path and locked:
+            locks[device] = controls.lock(path)
+        elif path:
+            controls.unlock(path)
+        self._locks = locks
+        self._watch.history.remember(_LOCKS, locks or None)
+        self._watch.events.problem("camera lock", None)
+
+    def _listen(self, event: Event, _picture: bytes | None) -> None:
+        if self._locks and event["event"] == "printer" and event["state"] == PRINTING:
+            self._queue.put(self._renew)
+
+    def _renew(self) -> None:
+        with self._watch.events.reporting("camera lock"):
+            for device, values in self._locks.items():
+                controls.lock(controls.BY_ID / device, values)

@@ -1,0 +1,171 @@
+"""The settings that a page may show and change, derived from the spec.
+
+A page never names a program or a file, and never learns a secret.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hmac
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from edgeinfer.dashboard.site import Changes
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.printers.registry import address_of
+from edgeinfer.sinks.mqtt.broker import Broker
+from edgeinfer.sinks.notifications import services
+from edgeinfer.sources.view import Box
+from edgeinfer.watch.setting import Setting
+from edgeinfer.watch.spec import CAMERA, LAB, MQTT, RECORD, SETTINGS, WatchSpec
+from edgeinfer.web import redacted
+
+_OLDER_SPELLINGS = ("moonraker", "octoprint")  # of `printer`
+_SECRET_OF = {"printer": "api_key", "moonraker": "api_key", "mqtt": "mqtt_password"}
+_CAMERA = re.compile(r"(https?|rtsps?)://\S+|/dev/video\d+|picamera2?(:\d)?", re.IGNORECASE)
+_READS_A_FILE = re.compile(r"[?&;][^=&;]*(template|file|pgp|store|cert)[^=&;]*=", re.IGNORECASE)
+_RUNS_A_PROGRAM = re.compile(r"\W*macosx:", re.IGNORECASE)
+_SALT = os.urandom(16)
+
+
+class FieldError(EdgeinferError):
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@contextlib.contextmanager
+def blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except EdgeinferError as error:
+        raise FieldError(field, str(error)) from error
+
+
+def fingerprint(value: str) -> str:
+    """Lets a page point at one entry of a list without knowing it."""
+    return hmac.new(_SALT, value.encode(errors="replace"), "sha256").hexdigest()[:16]
+
+
+def on_the_page(surface: str) -> dict[str, Setting]:
+    """Areas are drawn and cameras are picked, so they are no fields."""
+    spelled_anew = _OLDER_SPELLINGS if surface in SETTINGS["printer"].offered else ()
+    return {
+        name: one
+        for name, one in SETTINGS.items()
+        if surface in one.offered
+        and (one.address or not one.private)
+        and one.kind not in (Path, Box)
+        and one.group != CAMERA
+        and name not in spelled_anew
+    }
+
+
+def fields(spec: WatchSpec, surface: str, is_lab: bool) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "group": one.group,
+            "label": one.label,
+            "help": one.help,
+            "kind": "list" if one.many else "secret" if one.secret else one.kind.__name__,
+            "choices": one.choices,
+            "value": _shown(spec, name, one),
+        }
+        for name, one in on_the_page(surface).items()
+        if (one.group in (LAB, MQTT) or name == "interval" if is_lab else one.group != LAB)
+        and (one.group != RECORD or spec.record)
+    ]
+
+
+def _shown(spec: WatchSpec, name: str, declared: Setting) -> Any:
+    value = getattr(spec, name)
+    if name == "printer" and not value and (older := address_of(spec)):
+        value = f"{older[0]}{'+' if '://' in older[1] else '://'}{older[1]}"
+    if declared.many:
+        return [{"id": fingerprint(one), "shown": _scheme_of(one) if declared.secret else one} for one in value]
+    if declared.secret:
+        return bool(value)
+    return redacted(value) if value and declared.address and declared.metavar else value
+
+
+def _scheme_of(url: str) -> str:
+    """Even the host may be a token."""
+    found = re.match(r"\s*(\w{1,20})://", url)
+    return f"{found[1]}://..." if found else "..."
+
+
+def changes_from(typed: Any, spec: WatchSpec, surface: str) -> Changes:
+    """A list is edited with {"add": ...} or {"remove": ID}, so that one entry is never saved over the others."""
+    if not isinstance(typed, dict):
+        raise EdgeinferError("send the settings as a JSON object")
+    offered, changes = on_the_page(surface), {}
+    for name, given in typed.items():
+        with blaming(name):
+            if name not in offered:
+                raise EdgeinferError(f"{name[:40]} cannot be set from a page")
+            one = offered[name]
+            value = _edited(name, getattr(spec, name), given) if one.many else one.from_text(name, given)
+            changes[name] = None if value is None else one.checked(name, value)
+            if isinstance(value, str):
+                _check_text(name, one, value)
+    if changes.get("printer") or ("printer" in changes and spec.has_printer):
+        changes |= dict.fromkeys(_OLDER_SPELLINGS)
+    for name, secret in _SECRET_OF.items():  # or anybody who may type an address could have the secret sent there
+        if name in typed and _host_of(changes[name]) != _host_of(_shown(spec, name, offered[name])):
+            changes.setdefault(secret, None)
+    return changes
+
+
+def _check_text(name: str, declared: Setting, text: str) -> None:
+    if not text.isprintable():
+        raise EdgeinferError("it holds a control character")
+    if declared.address and text.endswith("..."):
+        raise EdgeinferError("part of this address is hidden here: type all of it again")
+    if name == "mqtt":
+        Broker.parse(text)
+    elif name == "printer":
+        address_of(WatchSpec(printer=text))
+    elif name == "page_url":
+        WatchSpec(page_url=text)
+
+
+def _host_of(address: str | None) -> str | None:
+    with contextlib.suppress(ValueError):
+        return urlsplit(address if "://" in address else f"//{address}").hostname if address else None
+    return None
+
+
+def _edited(name: str, entries: tuple[str, ...], edit: Any) -> list[str]:
+    if not isinstance(edit, dict) or not isinstance(edit.get("add", ""), str):
+        raise EdgeinferError('send {"add": ...} or {"remove": ID}')
+    added = SETTINGS[name].from_text(name, edit.get("add")) or []
+    if "add" in edit and not added:
+        raise EdgeinferError("type it first")
+    if name == "notify":
+        for url in added:
+            _check_service(url)
+    return list(dict.fromkeys([*(one for one in entries if fingerprint(one) != edit.get("remove")), *added]))
+
+
+def _check_service(url: str) -> None:
+    if _READS_A_FILE.search(unquote(url)) or _RUNS_A_PROGRAM.match(url):
+        raise EdgeinferError("this URL names a file or a program, so it cannot be set from a page")
+    try:
+        [service] = services([url])
+    except EdgeinferError as error:
+        raise EdgeinferError(
+            "this is not a notification URL: start it with the service, as in ntfys://ntfy.sh/TOPIC"
+        ) from error
+    if len(service) != 1:
+        raise EdgeinferError("add one URL at a time")
+
+
+def camera_address(typed: Any) -> str:
+    if not isinstance(typed, str) or not _CAMERA.fullmatch(typed.strip()) or not typed.strip().isprintable():
+        raise FieldError("camera", "give an http:// or rtsp:// address, /dev/videoN or picamera2")
+    return typed.strip()

@@ -1,0 +1,296 @@
+"""The dashboard's routes. Those under api/ are for its own page alone, and name their watch with ?watch=NAME."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import flask
+
+from edgeinfer import checks
+from edgeinfer.dashboard import form
+from edgeinfer.dashboard.outlook import outlook, worst_first
+from edgeinfer.dashboard.site import Door, Role, Site
+from edgeinfer.dashboard.table import ASSETS, LINK, ROUTES, Call, Guard, Route, route
+from edgeinfer.errors import EdgeinferError, require_choice
+from edgeinfer.printers.registry import KINDS
+from edgeinfer.sinks.mqtt.broker import check_name
+from edgeinfer.sinks.opening import broker_of
+from edgeinfer.sources.view import Box, Orientation
+from edgeinfer.watch.spec import SETTINGS, WatchSpec
+
+STRANGER, VIEWER, OPERATOR, OWNER = Role
+CHECK_SECONDS = 20.0
+_COMMANDS = ("mute", "unmute", "pause", "resume", "cancel", "false_alarm", "real_failure", "undo")
+_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+_editing = threading.Lock()  # a list is read and written in one step
+
+
+def mount(blueprint: flask.Blueprint, site: Site, door: Door) -> None:
+    guard = Guard(site, door)
+
+    def guarded(one: Route) -> Callable[..., flask.Response]:
+        return lambda **_parts_of_the_path: guard.serve(one)
+
+    for one in ROUTES:
+        view = guarded(one)
+        blueprint.add_url_rule(one.rule, one.view.__name__, view, methods=[one.method], provide_automatic_options=False)
+
+
+@route("GET", "/", VIEWER, page="index.html")
+def page(call: Call) -> None: ...
+
+
+@route("GET", "/embed", VIEWER, page="embed.html")
+def embedded_page(call: Call) -> None: ...
+
+
+@route("GET", "/alert", LINK, page="alert.html")
+def linked_page(call: Call) -> None: ...
+
+
+@route("GET", "/assets/<file>", STRANGER)
+def asset(call: Call) -> flask.Response:
+    if (kind := _TYPES.get(call.text("file").rpartition(".")[2])) is None:
+        flask.abort(404)
+    return flask.send_from_directory(ASSETS, call.text("file"), mimetype=kind)
+
+
+@route("GET", "/api/session", STRANGER)
+def session(call: Call) -> dict[str, Any]:
+    return {"role": call.door.role().name.lower(), **call.door.describe()}
+
+
+@route("GET", "/api/grid", VIEWER)
+def grid(call: Call) -> dict[str, Any]:
+    site = call.site
+    return {
+        "watches": worst_first(site.grid()),
+        "problems": site.problems(),
+        "can_add": site.can_add,
+        "kinds": [*KINDS],
+    }
+
+
+@route("GET", "/api/live", VIEWER)
+def live(call: Call) -> dict[str, Any]:
+    found = call.site.live(call.name)
+    return found if found.get("is_lab") else found | {"outlook": outlook(found)}
+
+
+@route("GET", "/api/picture", VIEWER)
+def live_picture(call: Call) -> Any:
+    return call.ask("picture", camera=call.number("camera"), heat=not call.number("plain"))
+
+
+@route("GET", "/api/thumbnail", VIEWER)
+def thumbnail(call: Call) -> Any:
+    return call.ask("thumbnail")
+
+
+@route("GET", "/api/alert-picture", VIEWER)
+def picture_of_alert(call: Call) -> Any:
+    return call.ask("alert_picture", alert=call.text("alert"))
+
+
+@route("POST", "/api/command", OPERATOR)
+def obey(call: Call) -> None:
+    require_choice("the command", call.text("command"), _COMMANDS)
+    call.ask("command", command=call.text("command"), alert=call.text("alert") if "alert" in call.given else None)
+
+
+@route("POST", "/api/areas", OPERATOR)
+def areas(call: Call) -> None:
+    """Areas are drawn on the turned picture and stored for the camera's own, so they survive a change of flips."""
+    require_choice("the kind of area", kind := call.text("kind"), ("area", "ignore"))
+    turned = Orientation(**call.ask("orientation"))
+    box = Box(*(round(side, 4) for side in turned.to_camera(Box.parse(call.given.get("box")))))
+    with _editing:
+        ignored = call.site.spec(call.name).ignore
+        others = [one for one in ignored if max(abs(a - b) for a, b in zip(one, box, strict=True)) > 1e-3]
+        if call.given.get("remove"):
+            call.site.change(call.name, {"area": None} if kind == "area" else {"ignore": tuple(others)})
+        else:
+            call.site.change(call.name, {kind: SETTINGS[kind].checked(kind, box if kind == "area" else [*others, box])})
+
+
+@route("POST", "/api/camera-lock", OPERATOR, is_slow=True)
+def camera_lock(call: Call) -> None:
+    call.ask("lock_camera", device=call.text("device"), locked=bool(call.given.get("locked")))
+
+
+@route("GET", "/api/prints", VIEWER)
+def prints(call: Call) -> Any:
+    return call.ask("prints")
+
+
+@route("GET", "/api/print", VIEWER)
+def one_print(call: Call) -> Any:
+    return call.ask("print", identity=call.text("id"))
+
+
+@route("GET", "/api/print-frame", VIEWER)
+def print_frame(call: Call) -> Any:
+    return call.ask("print_frame", identity=call.text("id"), frame=call.text("frame"))
+
+
+@route("GET", "/api/print-export", VIEWER, is_slow=True)
+def print_export(call: Call) -> flask.Response:
+    headers = {"Content-Disposition": "attachment; filename=print.zip"}
+    return flask.Response(
+        call.ask("export_print", identity=call.text("id")), mimetype="application/zip", headers=headers
+    )
+
+
+@route("POST", "/api/mark", OPERATOR)
+def mark(call: Call) -> None:
+    outcome, frame = (None if call.given.get(key) is None else call.text(key) for key in ("outcome", "frame"))
+    call.ask("mark", identity=call.text("id"), outcome=outcome, frame=frame)
+
+
+@route("POST", "/api/teach", OPERATOR)
+def teach(call: Call) -> None:
+    call.ask("undo_teaching" if call.given.get("undo") else "teach")
+
+
+@route("GET", "/api/reviews", VIEWER)
+def reviews(call: Call) -> Any:
+    return call.ask("reviews", everything=bool(call.number("all")))
+
+
+@route("GET", "/api/result-picture", VIEWER)
+def result_picture(call: Call) -> Any:
+    return call.ask("result_picture", identity=call.text("id"))
+
+
+@route("POST", "/api/review", OPERATOR)
+def review(call: Call) -> None:
+    call.ask("review", identity=call.text("id"), label=None if call.given.get("label") is None else call.text("label"))
+
+
+@route("GET", "/api/reviews-export", VIEWER, is_slow=True)
+def reviews_export(call: Call) -> flask.Response:
+    return flask.send_file(call.ask("export_reviews"), "application/zip", True, "training.zip")
+
+
+@route("GET", "/api/settings", OWNER)
+def settings(call: Call) -> dict[str, Any]:
+    site, is_lab = call.site, call.site.live(call.name).get("is_lab", False)
+    return {
+        "fields": form.fields(site.spec(call.name), site.surface, is_lab),
+        "note": site.note,
+        "can_remove": site.can_add,
+        "can_pick_cameras": site.surface in SETTINGS["camera"].offered and not is_lab,
+    }
+
+
+@route("POST", "/api/settings", OWNER)
+def change_settings_from_page(call: Call) -> None:
+    site = call.site
+    with _editing:
+        site.change(call.name, form.changes_from(call.given.get("values"), site.spec(call.name), site.surface))
+
+
+@route("POST", "/api/watches", OWNER)
+def add_watch(call: Call) -> None:
+    with form.blaming("name"):
+        name = check_name(call.text("name").strip())
+    changes = form.changes_from(call.given.get("values"), WatchSpec(), call.site.surface)
+    if call.given.get("camera"):
+        changes["camera"] = (form.camera_address(call.given["camera"]),)
+    if not (changes.get("printer") or changes.get("camera")):
+        raise form.FieldError("printer", "give the printer's address, or a camera's")
+    call.site.add(name, changes | {"action": "warn"})  # until the test pause is confirmed
+
+
+@route("POST", "/api/watch-removal", OWNER)
+def remove_watch(call: Call) -> None:
+    call.site.remove(call.name)
+
+
+@route("GET", "/api/cameras", OWNER, is_slow=True)
+def cameras(call: Call) -> Any:
+    return call.ask("cameras")
+
+
+@route("GET", "/api/camera-picture", OWNER, is_slow=True)
+def camera_picture(call: Call) -> Any:
+    return call.ask("camera_picture", identity=call.text("id"))
+
+
+@route("POST", "/api/cameras", OWNER, is_slow=True)
+def choose_cameras(call: Call) -> None:
+    if call.site.surface not in SETTINGS["camera"].offered:
+        raise EdgeinferError("the camera is chosen in OctoPrint's webcam settings")
+    if not isinstance(chosen := call.given.get("chosen"), list):
+        raise EdgeinferError("give the chosen cameras as a list")
+    typed = form.camera_address(call.given["add"]) if call.given.get("add") else None
+    call.site.change(call.name, call.ask("camera_settings", chosen=chosen, typed=typed))
+
+
+@route("POST", "/api/test-pause", OWNER)
+def test_pause(call: Call) -> None:
+    """Each step may come twice."""
+    require_choice("the step", step := call.text("step"), ("start", "confirm", "decline"))
+    with _editing:
+        test = call.site.live(call.name).get("test", {})
+        if step == "start" and test.get("state") != "running" and not test.get("waiting"):
+            call.site.start_test(call.name)
+        elif step == "confirm" and test.get("waiting"):
+            call.site.confirm_test(call.name)
+        elif step == "confirm" and not test.get("confirmed"):
+            raise EdgeinferError("run the test pause first")
+    if step != "start" and test.get("waiting"):
+        call.ask("command", command="resume")
+
+
+@route("POST", "/api/check", OWNER, is_slow=True)
+def check(call: Call) -> dict[str, Any]:
+    """Of what is stored, so that a page cannot have a secret sent anywhere else."""
+    require_choice("the part", part := call.text("part"), ("notify", "mqtt"))
+    spec = call.site.spec(call.name)
+    if part == "mqtt":
+        if (broker := broker_of(spec)) is None:
+            raise EdgeinferError("give the broker's address first")
+        return {"answer": _in_time(lambda: checks.broker(broker))}
+    if not (urls := [url for url in spec.notify if form.fingerprint(url) == call.given.get("id")]):
+        raise EdgeinferError("this URL is no longer there")
+    try:
+        return {"answer": _in_time(lambda: checks.notifications(urls))}
+    except EdgeinferError as error:
+        raise EdgeinferError("the service cannot be reached, or refuses the message: check the URL") from error
+
+
+def _in_time(work: Callable[[], Any]) -> Any:
+    """Apprise cannot be interrupted, so an attempt that hangs is left behind."""
+    answer = Future[Any]()
+
+    def attempt() -> None:
+        try:
+            answer.set_result(work())
+        except Exception as error:
+            known = isinstance(error, EdgeinferError)
+            answer.set_exception(error if known else EdgeinferError(f"the check failed ({type(error).__name__})"))
+
+    threading.Thread(target=attempt, name="check", daemon=True).start()
+    try:
+        return answer.result(CHECK_SECONDS)
+    except TimeoutError as error:
+        raise EdgeinferError(f"there was no answer in {CHECK_SECONDS:g} s") from error
+
+
+@route("GET", "/api/link", LINK)
+def linked_alert(call: Call) -> Any:
+    return call.ask("linked_alert", alert=call.text("alert"))
+
+
+@route("GET", "/api/link-picture", LINK)
+def linked_picture(call: Call) -> Any:
+    return call.ask("alert_picture", alert=call.text("alert"))
+
+
+@route("POST", "/api/link", LINK)
+def linked_command(call: Call) -> None:
+    call.ask("linked_command", alert=call.text("alert"), command=call.text("command"))

@@ -1,0 +1,104 @@
+"""The dashboard served alone. Waitress holds each request and answer in a buffer, so no browser keeps a thread."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+import flask
+from waitress import wasyncore
+from waitress.server import create_server
+
+from edgeinfer.dashboard import routes
+from edgeinfer.dashboard.access import Access, url_of
+from edgeinfer.dashboard.local import Desks, FarmSite, LocalSite, SingleSite
+from edgeinfer.dashboard.login import PasswordDoor, session_key
+from edgeinfer.dashboard.table import MAX_BODY_BYTES
+from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer.farm.running import RunningFarm
+from edgeinfer.watch.control import default_folder
+
+MOST_CONNECTIONS, IDLE_SECONDS, LOGIN_DAYS = 100, 20, 30
+_THREADS = 8
+
+
+def application(site: LocalSite, access: Access, port: int) -> flask.Flask:
+    def allowed_names() -> Iterator[str]:
+        yield from (access.host, *access.names)
+        yield from (
+            urlsplit(desk.watch.spec.page_url).hostname or "" for desk in site.desks() if desk.watch.spec.page_url
+        )
+
+    door, app = PasswordDoor(access.passwords, allowed_names), flask.Flask(__name__, static_folder=None)
+    key_file = default_folder("dashboard").with_suffix(".key")
+    app.config.update(
+        SECRET_KEY=session_key(key_file, access.passwords.values()) if access.passwords else None,
+        SESSION_COOKIE_NAME=f"edgeinfer_{port}",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=timedelta(days=LOGIN_DAYS),
+    )
+    app.before_request(door.check_host)
+    if access.passwords:
+        app.add_url_rule("/api/login", view_func=door.log_in, methods=["POST"], provide_automatic_options=False)
+    routes.mount(blueprint := flask.Blueprint("dashboard", __name__), site, door)
+    app.register_blueprint(blueprint)
+    return app
+
+
+class Server:
+    """It takes its port at once, so that one which is in use ends the command before any watch starts."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        try:
+            family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
+            self._socket = socket.create_server((access.host, access.port), family=family)
+        except (OSError, UnicodeError) as error:
+            raise EdgeinferError(
+                f"cannot listen at {access.host}:{access.port} ({one_line(error).partition(' (')[0].lower()}): "
+                "choose another address with --listen"
+            ) from error
+        self.port = self._socket.getsockname()[1]
+        self.url = url_of(access.host, self.port)
+        self._server: Any = None
+        self._connections: dict[int, Any] = {}
+        self._desks = Desks()
+        self.attach = self._desks.attach
+
+    def start(self, farm: RunningFarm | None) -> None:
+        """Once the watches are attached. Without a farm, there is one."""
+        site = FarmSite(self._desks, farm) if farm else SingleSite(self._desks)
+        logging.getLogger("waitress").setLevel(logging.ERROR)  # it warns whenever a request has to queue
+        self.app = application(site, self._access, self.port)
+        self._server = create_server(
+            self.app,
+            self._connections,
+            sockets=[self._socket],
+            threads=_THREADS,
+            connection_limit=MOST_CONNECTIONS,
+            channel_timeout=IDLE_SECONDS,
+            cleanup_interval=5,
+            max_request_body_size=MAX_BODY_BYTES,
+            max_request_header_size=32 * 1024,
+            asyncore_use_poll=True,  # a farm's descriptors run past what select() takes
+            clear_untrusted_proxy_headers=False,  # the door wants to know of a proxy
+            ident="edgeinfer",
+        )
+        self._thread = threading.Thread(target=self._server.run, name="dashboard", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        if self._server is not None:
+            with contextlib.suppress(OSError):
+                self._server.trigger.pull_trigger(lambda: wasyncore.close_all(self._connections))
+            self._thread.join(2)
+            self._server.task_dispatcher.shutdown(timeout=0.5)
+            self._server = None
+        self._socket.close()

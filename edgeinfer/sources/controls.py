@@ -1,0 +1,68 @@
+"""A USB camera's focus and exposure, through V4L2. That works while a streamer holds it. Not tried on hardware."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+from edgeinfer.errors import EdgeinferError, one_line
+
+BY_ID = Path("/dev/v4l/by-id")
+_SUFFIX = "-video-index0"  # a camera's other nodes carry metadata
+_GET, _SET = 0xC008561B, 0xC008561C  # VIDIOC_G_CTRL and VIDIOC_S_CTRL
+_CONTROL = struct.Struct("Ii")
+# The switch, its value for manual, its values for automatic, and the level. Most webcams know only aperture priority.
+_PARTS = {"focus": (0x009A090C, 0, (1,), 0x009A090A), "exposure": (0x009A0901, 1, (3, 0), 0x009A0902)}
+
+
+def usb_cameras() -> list[Path]:
+    return sorted(BY_ID.glob(f"*{_SUFFIX}"))
+
+
+def name_of(device: str) -> str:
+    return device.removeprefix("usb-").removesuffix(_SUFFIX).replace("_", " ")
+
+
+def lock(device: Path, levels: dict[str, int] | None = None) -> dict[str, int]:
+    """At these levels, or where they are now. Returns those that it has: a C270, for one, has a fixed focus."""
+    locked = {}
+    with _opened(device) as camera:
+        for part, (switch, manual, _, level) in _PARTS.items():
+            with contextlib.suppress(OSError):
+                wanted = (levels or {}).get(part, _call(camera, _GET, level))
+                _call(camera, _SET, switch, manual)
+                locked[part] = wanted
+                _call(camera, _SET, level, wanted)
+    if not locked:
+        raise EdgeinferError(f"{name_of(device.name)} lets neither its focus nor its exposure be locked")
+    return locked
+
+
+def unlock(device: Path) -> None:
+    with _opened(device) as camera:
+        for switch, _, automatic, _ in _PARTS.values():
+            for value in automatic:
+                with contextlib.suppress(OSError):
+                    _call(camera, _SET, switch, value)
+                    break
+
+
+def _call(camera: int, request: int, control: int, value: int = 0) -> int:
+    return int(_CONTROL.unpack(fcntl.ioctl(camera, request, _CONTROL.pack(control, value)))[1])
+
+
+@contextlib.contextmanager
+def _opened(device: Path) -> Iterator[int]:
+    try:
+        camera = os.open(device, os.O_RDWR | os.O_NONBLOCK)
+    except OSError as error:
+        fix = "add this user to the group `video`" if isinstance(error, PermissionError) else "is it plugged in?"
+        raise EdgeinferError(f"cannot open {name_of(device.name)} ({one_line(error).lower()}): {fix}") from error
+    try:
+        yield camera
+    finally:
+        os.close(camera)

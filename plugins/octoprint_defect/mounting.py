@@ -1,0 +1,100 @@
+"""What the dashboard's routes need of OctoPrint: its logins, its stored settings, and the watch in the child."""
+
+from __future__ import annotations
+
+import base64
+from typing import TYPE_CHECKING, Any
+
+import flask
+from flask_login import current_user
+from octoprint.access.permissions import Permissions
+from octoprint.server.util.csrf import add_csrf_cookie
+
+from edgeinfer.dashboard.outlook import UNTESTED
+from edgeinfer.dashboard.site import Changes, Door, Role, Site
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.watch.setting import PLUGIN
+from edgeinfer.watch.spec import DEFAULT_NAME, WatchSpec
+from octoprint_defect.options import as_stored
+
+if TYPE_CHECKING:
+    from octoprint_defect.routes import Routes
+
+VIEW, CONTROL, SETTINGS = "PLUGIN_EDGEINFER_VIEW", "PLUGIN_EDGEINFER_CONTROL", "SETTINGS"
+_ANSWER_SECONDS, _QUICK_SECONDS = 30, 5
+
+
+def may(permission: str) -> bool:
+    """Guests may not, whatever their group was given."""
+    return not current_user.is_anonymous and current_user.is_active and getattr(Permissions, permission).can()
+
+
+class OctoPrintDoor(Door):
+    def role(self) -> Role:
+        """Each role needs the permissions of those below it too."""
+        granted = [may(permission) for permission in (VIEW, CONTROL, SETTINGS)]
+        return Role([*granted, False].index(False))
+
+    def describe(self) -> dict[str, Any]:
+        return {"login": "octoprint", "can_log_out": False}
+
+    def welcome(self, page: flask.Response) -> flask.Response:
+        return add_csrf_cookie(flask.make_response(page))
+
+
+class PluginSite(Site):
+    """It has one watch, so names are not looked at."""
+
+    surface = PLUGIN
+
+    def __init__(self, plugin: Routes) -> None:
+        self._plugin = plugin
+
+    def ask(self, name: str, question: str, **arguments: Any) -> Any:
+        seconds = _QUICK_SECONDS if question in ("brief", "live") else _ANSWER_SECONDS
+        answer = self._plugin.supervisor.call("ask", seconds, question=question, arguments=arguments)
+        return base64.b64decode(answer["bytes"]) if "bytes" in answer else answer["value"]
+
+    def _unless_down(self, question: str) -> dict[str, Any]:
+        try:
+            return dict(self.ask("", question))
+        except EdgeinferError as error:
+            return {"name": self.spec("").name or DEFAULT_NAME, "state": "unavailable", "reason": str(error)}
+
+    def grid(self) -> list[dict[str, Any]]:
+        return [self._unless_down("brief")]
+
+    def live(self, name: str) -> dict[str, Any]:
+        live, options, test = self._unless_down("live"), self._plugin.options, self._plugin.pause_test
+        if not options.is_tested:
+            live["only_warns"] = live.get("only_warns") or UNTESTED
+        live["test"] = {
+            "state": test.state,
+            "reason": test.reason,
+            "waiting": test.state == "paused" and live.get("test", {}).get("waiting", False),
+            "confirmed": options.is_tested,
+            "is_connected": test.is_connected,
+            "dry_run": not options.spec.moonraker,
+        }
+        if self._plugin.settings_problem:
+            live["problems"] = live.get("problems", {}) | {"settings": self._plugin.settings_problem}
+        return live
+
+    def spec(self, name: str) -> WatchSpec:
+        return self._plugin.options.wanted
+
+    def change(self, name: str, changes: Changes) -> None:
+        self._plugin.change_settings(**as_stored(changes))
+
+    def start_test(self, name: str) -> None:
+        options = self._plugin.options
+        self._plugin.pause_test.start(options.way_of_pausing, can_start_a_job=not options.spec.moonraker)
+
+    def confirm_test(self, name: str) -> None:
+        test = self._plugin.pause_test
+        if test.state == "paused":
+            action = "cancel" if self.spec(name).action == "cancel" else "pause"
+            self._plugin.change_settings(tested=test.way_of_pausing, action=action)
+            test.state = "confirmed"
+        elif test.state != "confirmed":
+            raise EdgeinferError("run the test pause first")
