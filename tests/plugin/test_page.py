@@ -1,112 +1,96 @@
-"""In a real Chromium. Set EDGEINFER_SCREENSHOTS to a folder to keep pictures of each step."""
+"""The dashboard's page tests on the plugin's mount, and what only OctoPrint has."""
 
 import contextlib
-import itertools
-import os
 
 import pytest
 from edgeinfer_export.demo.camera import SnapshotServer
+from edgeinfer_export.demo.loopback import wait_for
 from edgeinfer_export.demo.octoprint import USER, long_job
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from edgeinfer.sources.images import decode
+from tests.support.browser import DESKTOP, button
+from tests.support.dashboard import Client
 from tests.support.octoprint import PluginRig
-from tests.support.programs import program
+from tests.support.pages import NAME, PageTests, drag, save
 
-# Chromium looks up its maker's hosts at every start unless nothing resolves.
-OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--disable-gpu"]
-expect.set_options(timeout=90_000)
+GROUPS = {"viewer": "readonly", "operator": "users"}
 
 
-def keep(page, name):
-    if folder := os.environ.get("EDGEINFER_SCREENSHOTS"):
-        page.wait_for_timeout(2500)
-        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
+class Mounted(Client):
+    name, not_ready, less_than_owner = NAME, "Connect OctoPrint to the printer first", "operator"
+
+    def __init__(self, rig):
+        super().__init__(f"{rig.url}/plugin/edgeinfer/")
+        self.rig, self.camera, self.data = rig, rig.camera, rig.folder / "data/edgeinfer"
+
+    def enter(self, session, who):
+        def with_token(request):
+            request.headers["X-CSRF-Token"] = session.cookies[f"csrf_token_P{self.rig.port}"]
+            return request
+
+        session.get(self.url)
+        session.auth = with_token
+        if who in GROUPS:
+            user = {"name": who, "password": self.rig.password, "active": True, "groups": [GROUPS[who]]}
+            self.rig.call("/api/access/users", user)
+        if who:
+            login = {"user": who if who in GROUPS else USER, "pass": self.rig.password}
+            session.post(f"{self.rig.url}/api/login", json=login).raise_for_status()
+
+    def log_in(self, page, wrongly=False):
+        page.get_by_label("OctoPrint user name").fill(USER)
+        page.get_by_label("Password").fill("a guess" if wrongly else self.rig.password)
+        button(page, "Log in").click()
+
+    def name_the_printer(self, page):
+        save(page, name=NAME)
+        page.reload()
+
+    def make_ready(self):
+        self.rig.connect()
+
+    def start_print(self, name):
+        self.file_as_shown = "part.gcode"  # OctoPrint cleans the names of files itself
+        self.rig.start_print(long_job())
+
+    def wait_for(self, state):
+        self.rig.wait_for_state(state.capitalize())
+
+    def press_pause(self):
+        self.rig.call("/api/job", {"command": "pause", "action": "pause"})
+
+    def end_print(self):
+        self.rig.end_print()
 
 
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
-        page = browser.new_context(viewport={"width": 1100, "height": 1000}).new_page()
-        page.set_default_timeout(90_000)
-        yield page
-        browser.close()
+@pytest.fixture(scope="module")
+def mount(footage, tmp_path_factory):
+    camera, defaults = SnapshotServer(footage.showing_healthy()), {"interval": 2, "frame_seconds": None}
+    with contextlib.closing(PluginRig(tmp_path_factory.mktemp("mounted"), camera, defaults)) as rig:
+        yield Mounted(rig)
 
 
-def test_wizard_print_alert_false_alarm_resume(page, footage, tmp_path):
-    errors = []
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    with contextlib.closing(PluginRig(tmp_path, SnapshotServer(footage.showing_healthy()), {"interval": 0.2})) as rig:
-        rig.connect()
-        assert rig.ready()["action"] == "warn"
+class TestOnThePlugin(PageTests):
+    def test_the_settings_route_saves_no_bad_url_over_a_good_one(self, mount):
+        mount.rig.configure(notify="ntfy.sh/topic")
+        assert [one["shown"] for one in mount.settings()["notify"]] == ["json://..."]
+        assert "notify was not saved" in mount.rig.ready()["problems"][-1]
+
+    def test_the_tab_holds_the_page_and_no_dialog_stands_in_the_way(self, page, mount):
+        rig = mount.rig
+        page.set_viewport_size(DESKTOP)
         page.goto(rig.url)
-        page.fill("#login-user", USER)
-        page.fill("#login-password", rig.password)
-        page.click("#login-button")
-
-        page.locator("#wizard_plugin_edgeinfer_link a").click()
-        wizard = page.locator("#wizard_plugin_edgeinfer")
-        expect(wizard).to_contain_text("The camera works.")
-        wizard.get_by_role("button", name="Run the test pause").click()
-        expect(wizard).to_contain_text("The printer says that it is paused")
-        keep(page, "wizard")
-        wizard.get_by_role("button", name="It stopped safely").click()
-        expect(wizard).to_contain_text("The test pause is confirmed.")
-        rig.wait_for_state("Operational")
-        page.locator("#wizard_dialog .button-finish").click()
+        page.get_by_role("link", name="set it up").click()
         expect(page.locator("#wizard_dialog")).to_be_hidden()
-
-        page.evaluate("location.hash = '#tab_plugin_edgeinfer'")
-        tab = page.locator("#tab_plugin_edgeinfer")
-        expect(tab).to_contain_text("On a failure it will pause the print.")
-        rig.camera.picture = itertools.chain(footage.healthy[10:], itertools.cycle(footage.failed)).__next__
-        rig.start_print(long_job())
-        expect(tab.locator(".ei-alert")).to_contain_text("edgeinfer paused the print")
-        expect(page.locator(".ui-pnotify-title").last).to_have_text("edgeinfer paused the print")
-        keep(page, "tab")
-
-        phone = page.context.new_page()
-        phone.set_viewport_size({"width": 375, "height": 740})
-        phone.goto(f"{rig.url}/plugin/edgeinfer/")
-        phone.get_by_role("button", name="False alarm").click()
-        expect(phone.locator("body")).to_contain_text("Taught from your feedback")
-        assert phone.evaluate("document.documentElement.scrollWidth") <= 375
-        keep(phone, "phone")
-        phone.close()
-
-        tab.get_by_role("button", name="Resume").click()
-        rig.wait_for_state("Printing")
-        rig.frames_pass(8)
-        expect(tab.locator("[data-ref=state]")).to_have_text("Watching")
-        expect(page.locator(".ui-pnotify-title", has_text="edgeinfer")).to_have_count(0)
-        rig.camera.picture = footage.showing_healthy()
-        tab.get_by_role("button", name="Undo").click()
-        expect(tab).to_contain_text("Your feedback teaches the detector.")
-
+        tab = page.frame_locator("#edgeinfer_frame")
         rig.call("/api/settings", {"plugins": {"classicwebcam": {"flipH": True}}})
-        tab.get_by_role("button", name="Draw an area to ignore").click()
-        stage = tab.locator("[data-ref=stage]")
-        size = stage.bounding_box()
-        stage.drag_to(
-            stage, source_position={"x": 2, "y": 2}, target_position={"x": size["width"] / 4, "y": size["height"] / 2}
-        )
-        expect(tab.get_by_role("button", name="Ignore nothing")).to_be_visible()
-        assert rig.call("/api/settings")["plugins"]["edgeinfer"]["ignore"] == [
-            pytest.approx([0.75, 0, 1, 0.5], abs=0.02)
-        ]
+        rig.session.get(f"{mount.url}picture")
+        button(tab, "Draw an area to ignore").click()
+        drag(tab, 0.01, 0.01, 0.25, 0.5)
+        stored = wait_for("the area", lambda: rig.call("/api/settings")["plugins"]["edgeinfer"]["ignore"])
+        assert stored == [pytest.approx([0.75, 0, 1, 0.5], abs=0.02)]
         rig.call("/api/settings", {"plugins": {"classicwebcam": {"rotate90": True}}})
-        rig.frames_pass(2)
-        assert decode(rig.session.get(f"{rig.url}/plugin/edgeinfer/picture").content).shape == (320, 240, 3)
-
-        page.evaluate("OctoPrint.coreui.viewmodels.settingsViewModel.show('#settings_plugin_edgeinfer')")
-        page.select_option("#edgeinfer_action", "cancel")
-        expect(page.get_by_text("A cancelled print cannot be resumed")).to_be_visible()
-        keep(page, "settings")
-        page.select_option("#edgeinfer_action", "pause")
-        page.fill("#edgeinfer_model", "<b id=injected>model</b>")
-        page.locator("[data-test-id=settings-save]").click()
-        expect(tab).to_contain_text("No model '<b id=injected>model</b>'")
-        assert page.locator("#injected").count() == 0
-        assert rig.state() == "Printing"
-    assert errors == []
+        assert decode(rig.session.get(f"{mount.url}picture").content).shape == (320, 240, 3)
+        rig.configure(sensitivity="7")
+        expect(page.locator(".ui-pnotify-title").last).to_have_text("A setting was not saved")

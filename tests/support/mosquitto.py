@@ -42,6 +42,15 @@ class Mosquitto:
         ]
         return f"{HOST}:{port}"
 
+    def ask_for(self, user, password):
+        """The URL of another listener, with a password and without TLS."""
+        logins, port = self.folder / "plain-logins", free_port()
+        subprocess.run(
+            [program("mosquitto_passwd"), "-c", "-b", logins, user, password], check=True, capture_output=True
+        )
+        self._lines += [f"listener {port} {HOST}", f"password_file {logins}"]
+        return f"mqtt://{HOST}:{port}"
+
     def persist(self):
         self._lines[2:2] = ["persistence true", f"persistence_location {self.folder}", "max_queued_messages 0"]
         return self

@@ -1,0 +1,89 @@
+"""`edgeinfer serve` from an empty folder, on real Klipper. Run by test_klipper.py."""
+
+import contextlib
+import tomllib
+
+import pytest
+from edgeinfer_export.demo.camera import SnapshotServer
+from playwright.sync_api import expect
+
+from edgeinfer.dashboard.access import webcam_entry
+from edgeinfer.watch.control import folder_name
+from edgeinfer.watch.spec import WatchSpec
+from tests.support.browser import audit, button
+from tests.support.dashboard import PASSWORDS, Client, serve
+from tests.support.klipper import KlipperRig
+from tests.support.pages import FILE, NAME, PageTests, section
+
+
+class Served(Client):
+    name, not_ready, less_than_owner = NAME, "Start a print first", "viewer"
+
+    def __init__(self, url, rig, camera, folder):
+        super().__init__(url)
+        self.rig, self.camera, self.file = rig, camera, folder / "farm/farm.toml"
+        self.data = folder / "edgeinfer" / folder_name(NAME)
+
+    def log_in(self, page, wrongly=False):
+        page.get_by_label("Password").fill("a guess" if wrongly else PASSWORDS["owner"])
+        button(page, "Log in").click()
+
+    def name_the_printer(self, page):
+        page.get_by_label("Name", exact=True).fill(NAME)
+        page.get_by_label("Address").fill(f"{self.rig.url}/#/")
+        audit(page, "add")
+        button(page, "Add it").click()
+        cameras = section(page, "2. Camera")
+        expect(cameras.locator("img")).to_have_count(2)
+        cameras.get_by_label("bed").uncheck()
+        cameras.get_by_label("side").check()
+        button(page, "Watch with these").click()
+        expect(button(page, "Watch with these")).to_be_hidden()
+
+    def make_ready(self):
+        self.start_print(FILE)
+
+    def start_print(self, name):
+        self.file_as_shown = name
+        if self.rig.state != "printing":
+            self.rig.start_print(name)
+
+    def wait_for(self, state):
+        self.rig.wait_for_state(state)
+
+    def press_pause(self):
+        self.rig.press("pause")
+
+    def end_print(self):
+        self.rig.press("cancel")
+
+
+@pytest.fixture(scope="module")
+def mount(footage, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(pytest.MonkeyPatch.context()).setenv("XDG_STATE_HOME", str(folder))
+        server = stack.enter_context(serve(folder, "serve", "--config", folder / "farm/farm.toml"))
+        bed, side = (stack.enter_context(contextlib.closing(SnapshotServer(footage.showing_healthy()))) for _ in "ab")
+        webcams = f"[webcam bed]\nstream_url: {bed.url}\n[webcam side]\nstream_url: {side.url}\n"
+        rig = stack.enter_context(KlipperRig("mainsail", moonraker=webcams + doctors_entry()))
+        yield Served(server.wait("serving")["url"], rig, side, folder)
+
+
+def doctors_entry():
+
+    return webcam_entry(WatchSpec(name=NAME), "127.0.0.1:8642") + "\n"
+
+
+class TestOnKlipper(PageTests):
+    def test_the_file_holds_what_was_chosen_and_only_its_owner_can_read_it(self, mount):
+        written = tomllib.loads(mount.file.read_text())["watch"][NAME]
+        assert (written["camera"], written["action"], written["material"]) == (["side"], "pause", "food")
+        assert mount.file.stat().st_mode & 0o777 == 0o600
+
+    def test_moonraker_takes_the_entry_that_doctor_prints(self, mount, cli):
+        printed = cli("doctor", "--moonraker", mount.rig.url, "--name", NAME, "--listen", "127.0.0.1:8642").out
+        listed = mount.rig._http.get(f"{mount.rig.url}/server/webcams/list").json()["result"]["webcams"]
+        [frame] = [one for one in listed if one["service"] == "iframe"]
+        assert f"[webcam edgeinfer]\nservice: iframe\nstream_url: {frame['stream_url']}\n" in printed
+        assert frame["stream_url"] == "http://127.0.0.1:8642/embed?watch=Ender%20%3Cb%20id%3Dinjected%3E"
