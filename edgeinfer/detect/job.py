@@ -79,14 +79,14 @@ class GoodRuns:
     """A job's pictures, of which only those near the present progress are kept decoded."""
 
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self.job = job
         self._sight = lru_cache(_MOST_COMPARED + 16)(self._decoded)
 
     def compare(
         self, sight: Sight, expected: float | None, watched: np.ndarray | float = 1.0, among: np.ndarray | None = None
     ) -> tuple[Match, float]:
         """The match, and the progress that the picture shows. `among` marks the pictures that may be used."""
-        progress = self._job.progress
+        progress = self.job.progress
         near = np.arange(len(progress)) if among is None else np.flatnonzero(among)
         if expected is not None:
             beyond = np.maximum(expected - _BEHIND - progress[near], progress[near] - expected - _AHEAD)
@@ -97,4 +97,4 @@ class GoodRuns:
         return found, float(np.median(progress[near[found.nearest[:3]]]))
 
     def _decoded(self, index: int) -> Sight:
-        return Sight.of(decode(self._job.pictures[index]).astype(np.float32), self._job.framing.colours)
+        return Sight.of(decode(self.job.pictures[index]).astype(np.float32), self.job.framing.colours)

@@ -52,13 +52,13 @@ class Standing:
 class _Following:
     """One job's view of the print."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.good_runs, self.conditions = job, GoodRuns(job), Conditions()
+    def __init__(self, good_runs: GoodRuns) -> None:
+        self.job, self.good_runs, self.conditions = good_runs.job, good_runs, Conditions()
         self.agreed = self.lost = 0
         self.shown: deque[float] = deque(maxlen=3)  # the progress in the latest pictures
         self.amounts: deque[float] = deque(maxlen=9)
         self.calm: deque[float] = deque(maxlen=30)
-        self.most_lag = max(_LEAST_LAG, 2 * job.spread.lag)
+        self.most_lag = max(_LEAST_LAG, 2 * self.job.spread.lag)
 
     @property
     def progress(self) -> float | None:
@@ -100,6 +100,7 @@ class RepeatCheck(Check):
         self.standing: Standing | None = None
         self.may_pause = False
         self._following: _Following | None = None
+        self._good_runs: GoodRuns | None = None
         self._steadiness, self._turn, self._strange = Steadiness(), 0, 0
         self._was_overruled, self._file = False, ""
         self._first_progress: tuple[float, float] | None = None  # seconds and progress
@@ -180,8 +181,14 @@ class RepeatCheck(Check):
             if not (jobs := self._jobs_for(file)):
                 self.standing = Standing(None, f"no learned job is {file}, so only the detector watches it")
                 return None
-            self._following = _Following(jobs[self._turn % len(jobs)])
+            self._following = self._follow(jobs[self._turn % len(jobs)])
         return self._following
+
+    def _follow(self, job: Job) -> _Following:
+        """A print that is not recognised is tried at every look, so the pictures stay decoded."""
+        if self._good_runs is None or self._good_runs.job is not job:
+            self._good_runs = GoodRuns(job)
+        return _Following(self._good_runs)
 
     def _jobs_for(self, file: str) -> list[Job]:
         named = [job for job in self.jobs if job.is_called(file)]
@@ -237,7 +244,7 @@ class RepeatCheck(Check):
         self._was_overruled, file = memory["overruled"], memory["file"]
         for job in self._jobs_for(file):
             if job.name == memory["job"] and not self._is_recognised:
-                self._following = _Following(job)
+                self._following = self._follow(job)
                 self._following.agreed = _LOOKS_TO_RECOGNISE
         if self._following and self._is_recognised:
             self._recognise(self._following.job, file)
