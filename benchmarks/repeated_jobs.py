@@ -1,6 +1,6 @@
 """Rendered jobs of paste, each learned from two good runs and then printed again: well, badly, and upset.
 
-python -m benchmarks.repeated_jobs [--jobs 10] [--first 100]
+python -m benchmarks.repeated_jobs [--jobs 11] [--first 100]
 
 Jobs 0 to 99 are for tuning. A job takes 12 minutes, with a frame every 10 s and the default settings.
 """
@@ -21,6 +21,7 @@ from edgeinfer.detect.alarm import DEFECT
 from edgeinfer.detect.growth import ClogCheck
 from edgeinfer.detect.picture import why_unusable
 from edgeinfer.detect.repeat import RepeatCheck
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers.base import PRINTING, PrinterStatus
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import decode, encode_jpeg
@@ -89,9 +90,10 @@ def upset(frames, change):
 def trials(job, good, faulty, others, has_progress):
     """Each trial's name and signals. One that is a good run up to some point carries on from a copy of its check."""
     branches = {fault: frames[: IN_TIME // INTERVAL] for fault, frames in faulty.items()}
-    branches[f"clog, within {LATE} s"] = faulty[CLOG]
     later = good[len(good) // 2 :][: LATE // INTERVAL]
-    branches |= {f"good, then {name}": upset(later, change) for name, change in UPSETS.items() if has_progress}
+    if has_progress:
+        branches[f"clog, within {LATE} s"] = faulty[CLOG]
+        branches |= {f"good, then {name}": upset(later, change) for name, change in UPSETS.items()}
     check, before = RepeatCheck([job], WatchSpec()), set()
     for frame in good:
         for name, frames in branches.items():
@@ -100,18 +102,27 @@ def trials(job, good, faulty, others, has_progress):
         before |= signals(check, [frame], has_progress)
     yield "good", before
     for name, frames in others.items():
-        yield name, signals(RepeatCheck([job], WatchSpec()), frames, has_progress)
+        if has_progress or name == "good":
+            yield name, signals(RepeatCheck([job], WatchSpec()), frames, has_progress)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=10)
+    parser.add_argument("--jobs", type=int, default=11)
     parser.add_argument("--first", type=int, default=100)
     args = parser.parse_args()
     results, validated = defaultdict(lambda: defaultdict(list)), 0
     for number in range(args.first, args.first + args.jobs):
         seed = FIRST_UNSEEN_SEED + number
-        job, good = learned([film(seed, 0), film(seed, 1)]), film(seed, 2)
+        try:
+            job = learned([film(seed, 0), film(seed, 1)])
+        except EdgeinferError as error:
+            print(f"job {number} was refused, so its faults count as missed: {error}", flush=True)
+            for fault in ALL_FAULTS:
+                for has_progress in (True, False):
+                    results[fault][has_progress].append(set())
+            continue
+        good = film(seed, 2)
         onsets = np.random.default_rng([seed, 4]).uniform(0.25, 0.7, len(ALL_FAULTS))
         faulty = {fault: film(seed, 2, fault, onset) for fault, onset in zip(ALL_FAULTS, onsets, strict=True)}
         others = {"good": film(seed, 3), "another part under the job's name": film(seed, 4, part_of=seed + 1000)}
@@ -120,7 +131,7 @@ def main():
             found = list(trials(job, good, faulty, others, has_progress))
             for name, told in found:
                 results[name][has_progress].append(told)
-            odd = [name for name, told in found if ("pause" in told) != name.startswith(ALL_FAULTS)]
+            odd = [(name, *told) for name, told in found if ("pause" in told) != name.startswith(ALL_FAULTS)]
             print(f"job {number}, progress {has_progress}: {job.doubt or 'validated'}; wrong: {odd}", flush=True)
         clogged = [frame for frame in good if frame[0] < faulty[CLOG][0][0]] + faulty[CLOG]
         for name, frames in (("good", good), (f"clog within {LATE} s", clogged)):
