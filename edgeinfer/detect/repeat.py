@@ -29,6 +29,7 @@ _LIKENESS_SLACK, _ASPECT_SLACK = 0.05, 0.03
 _TOO_LATE = 0.85  # of the job, to recognise it: a finished part may simply be lying there
 _NEARLY_DONE, _LEAST_LAG, _LEAST_HOLD = 0.045, 0.1, 0.05  # of the job
 _LONGEST_HOLD = 900.0
+_ONE_LOOK = 0.02  # of the job: the limits allow for so much
 _LAG_TO_WARN = 0.55  # of the lag that pauses
 _OUT_OF_SIGHT = 0.2  # of the material that there was
 _OWN_LEVEL, _MOST_OWN_LEVEL = 1.75, 1.5  # times this run's median, and at most so many times the good runs' spread
@@ -58,6 +59,7 @@ class _Following:
         self.shown: deque[float] = deque(maxlen=3)  # the progress in the latest pictures
         self.amounts: deque[float] = deque(maxlen=9)
         self.calm: deque[float] = deque(maxlen=30)
+        self._told: float | None = None
         self.most_lag = max(_LEAST_LAG, 2 * self.job.spread.lag)
 
     @property
@@ -82,7 +84,11 @@ class _Following:
 
     def lag(self, told: float | None) -> float:
         """How far the part is behind the printer, in times the limit. Its own pace is too uneven to go by."""
-        lag = 0.0 if told is None else (told - (self.progress or 0)) / self.most_lag
+        if told is None:
+            return 0
+        # The progress that is shown is a look old, which is much of the job where frames are few.
+        before, self._told = told if self._told is None else self._told, told
+        lag = (min(told, before + _ONE_LOOK) - (self.progress or 0)) / self.most_lag
         return max(lag, _ONLY_A_WARNING) if lag > _LAG_TO_WARN else lag
 
 

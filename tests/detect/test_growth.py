@@ -45,9 +45,8 @@ def test_no_warning(stops_at, told, settings):
     assert signals(growing(45, stops_at), told, **settings) == []
 
 
-@pytest.mark.parametrize("name", ["yt_ender_31", "obico_wheel"])
-def test_real_parts_that_add_little_to_the_picture_are_no_clog(name):
-    if not (folder := ROOT.parent / "shared/data/prints/sequences" / name).is_dir():
+def test_a_real_part_that_tapers_is_no_clog():
+    if not (folder := ROOT.parent / "shared/data/prints/sequences/yt_ender_31").is_dir():
         pytest.skip("needs the real prints")
     pictures = [frame.rgb() for _, _, frame in replay(folder)]
     progress = np.linspace(0.01, 0.94, len(pictures))

@@ -51,6 +51,10 @@ def test_a_part_that_falls_behind_is_paused():
     assert outcome(clogged()) == "pause"
 
 
+def test_few_frames_are_no_lag():
+    assert outcome(runs.run(2)[1::2], progress=lambda at: runs.progress(2 * at + 1)) is None
+
+
 @pytest.mark.parametrize("by_printer", [True, False])
 def test_a_printer_that_dwells_is_not_behind(by_printer):
     job = replace(runs.job(), by_printer=by_printer)
