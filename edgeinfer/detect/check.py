@@ -78,11 +78,6 @@ def _tempered(spec: WatchSpec) -> WatchSpec:
     return replace(spec, sensitivity=min(spec.sensitivity, WatchSpec.sensitivity))
 
 
-def has_advanced(before: PrinterStatus, now: PrinterStatus) -> bool:
-    told = ((before.extruded, now.extruded), (before.progress, now.progress))
-    return any(then is not None and since is not None and since > then for then, since in told)
-
-
 def calm() -> np.ndarray:
     return np.full(GRID, CALM_LOGIT)
 

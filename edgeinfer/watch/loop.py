@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from edgeinfer.detect import heatmap
-from edgeinfer.detect.check import has_advanced
 from edgeinfer.detect.freshness import FROZEN
 from edgeinfer.detect.judge import Judge, Verdict
 from edgeinfer.detect.picture import why_unusable
@@ -85,7 +84,8 @@ class FrameLoop:
         before, now = self._status_at_last_frame, self.status
         if self.is_waiting_for_extrusion:
             return False
-        return True if before and now and has_advanced(before, now) else None
+        told = ((before.extruded, now.extruded), (before.progress, now.progress)) if before and now else ()
+        return any(then is not None and since is not None and since > then for then, since in told) or None
 
     def adjust(self, change: Callable[[], None]) -> None:
         """Make a change to the judge now, or else as soon as it has done with its frame: nobody waits for a model."""
