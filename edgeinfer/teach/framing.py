@@ -31,7 +31,7 @@ def frame_the_part(runs: list[list[np.ndarray]], aspect: float) -> Framing:
     part = _largest_patch(blurred(np.asarray(after), (1,) * 5), np.asarray(after - before))
     if (after * part).sum() < _LEAST_PART:
         raise EdgeinferError(
-            "no part can be seen to grow: record from the start of the print, with a plate of another colour"
+            "no part can be seen to grow: record from the print's start, with a plate and background of other colours"
         )
     window = _around(part, aspect)
     shape = (window.right - window.left) * aspect / (window.bottom - window.top)
