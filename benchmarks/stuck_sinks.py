@@ -22,6 +22,8 @@ from pathlib import Path
 
 from edgeinfer_export.demo.loopback import wait_for
 
+from edgeinfer import EdgeinferError
+from edgeinfer.watch import control
 from tests.support.footage import Footage
 from tests.support.locks import locked
 from tests.support.mosquitto import Mosquitto
@@ -47,6 +49,7 @@ class World:
         self._healthy, self._failed = footage.showing_healthy(), footage.showing_failed()
         self._drips, self.over = drips, threading.Event()
         self.frames, self.fails, self.failed_at, self.paused_at = 0, False, None, None
+        self.job = "the test pause"
 
     def answer(self, request):
         request.rfile.read(int(request.headers.get("Content-Length", 0)))
@@ -56,7 +59,7 @@ class World:
                 self.failed_at = self.failed_at or time.monotonic()
             request.reply(self._failed() if failed else self._healthy())
         elif request.path == "/printer/status":
-            request.reply(json.dumps({"state": "paused" if self.paused_at else "printing", "job": "a"}).encode())
+            request.reply(json.dumps({"state": "paused" if self.paused_at else "printing", "job": self.job}).encode())
         elif request.path == "/hook" and self._drips:
             request.wfile.write(b"HTTP/1.1 200 OK\r\nServer: ")
             while not self.over.wait(0.5):
@@ -81,6 +84,18 @@ def standard_output(stuck, cleanup):
     return writing
 
 
+def confirm_a_test_pause(folder, world):
+    """A hook only warns until then."""
+
+    def confirmed():
+        with contextlib.suppress(EdgeinferError):
+            return control.send(folder, "confirm")
+
+    control.send(folder, "test_pause")
+    wait_for("the test pause", confirmed)
+    world.job, world.frames, world.paused_at = "the print", 0, None
+
+
 def run(footage, stuck):
     """Seconds to the pause, and from SIGTERM to the exit."""
     with contextlib.ExitStack() as cleanup:
@@ -93,6 +108,8 @@ def run(footage, stuck):
         command += ["--notify", url.replace("http", "json") + "/hook"]
         watch = subprocess.Popen(command, stdout=standard_output(stuck, cleanup), stderr=subprocess.DEVNULL)
         cleanup.callback(watch.kill)
+        wait_for("frames", lambda: world.frames > 1)
+        confirm_a_test_pause(folder, world)
         wait_for("frames", lambda: world.frames > 3)
         for name, how in (("reader", "BEGIN"), ("writer", "BEGIN EXCLUSIVE")):
             if name in stuck:
