@@ -14,7 +14,7 @@ demo: $(VENV)/demo-ready
 	$(VENV)/bin/edgeinfer demo $(ARGS)
 
 test: setup
-	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 setup: $(VENV)/dev-ready $(RIGS) programs
 
@@ -35,7 +35,7 @@ test-klipper: setup
 	KLIPPER_MATRIX=full $(VENV)/bin/python -m pytest tests/printers/test_moonraker.py $(ARGS)
 
 test-long: setup
-	LONG_TESTS=1 $(VENV)/bin/python -m pytest tests/faults/test_kills.py tests/install $(ARGS)
+	LONG_TESTS=1 $(VENV)/bin/python -m pytest tests/faults/test_kills.py tests/install tests/plugin/test_install.py $(ARGS)
 
 test-arm:
 	PYTHON=$(PYTHON) scripts/arm-test.sh
@@ -56,7 +56,7 @@ $(VENV)/dev-ready: pyproject.toml | $(VENV)/bin/python
 
 # Other programs that the tests run, each in an environment of its own. The two OctoPrints have nothing heavy,
 # like a 32-bit OctoPi, and one has NumPy 1 and paho-mqtt 1.
-.rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' numpy pillow waitress tomlkit apprise 'paho-mqtt>=2'
+.rigs/octoprint1/ready: PACKAGES = 'octoprint==1.11.*' hatchling numpy pillow waitress tomlkit apprise 'paho-mqtt>=2'
 .rigs/octoprint2/ready: PACKAGES = 'octoprint>=2.0.0rc7,<3' 'numpy<2' pillow waitress tomlkit apprise==1.8.0 'paho-mqtt<2'
 .rigs/moonraker/ready: PACKAGES = moonraker==0.11.0
 .rigs/oldest/ready: PACKAGES = 'numpy==1.24.*' pillow==9.4.0 onnxruntime==1.18.0 numba==0.60.0 pytest

@@ -20,6 +20,11 @@ def both_looks(monkeypatch):
     return edgeinfer.load("con4vit")
 
 
+def pytest_collection_modifyitems(items):
+    """The files that start other programs go first, so that no worker is left with a long one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("dashboard", "install", "plugin", "printers"))
+
+
 @pytest.fixture(autouse=True)
 def _own_state_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
