@@ -13,6 +13,7 @@ from edgeinfer.sinks.opening import broker_of
 from edgeinfer.sources.view import Box
 from edgeinfer.watch.setting import PLUGIN
 from edgeinfer.watch.spec import DEFAULT_NAME, SETTINGS, WatchSpec
+from octoprint_defect import updates
 
 VERSION = 1
 NAMES = {one.plugin_key or name: name for name, one in SETTINGS.items() if PLUGIN in one.offered}
@@ -31,9 +32,10 @@ DEFAULTS: dict[str, Any] = {key: _stored_default(name) for key, name in NAMES.it
     "action": "warn",
     "name": DEFAULT_NAME,
     "tested": "",
+    "update_repository": "",
 }
 SECRETS = tuple(key for key, name in NAMES.items() if SETTINGS[name].secret)
-FOR_ADMINS = tuple(key for key, name in NAMES.items() if SETTINGS[name].private)
+FOR_ADMINS = (*(key for key, name in NAMES.items() if SETTINGS[name].private), "update_repository")
 
 
 def as_stored(changes: dict[str, Any]) -> dict[str, Any]:
@@ -58,6 +60,7 @@ class Options:
         if any("@" in (url or "") for url in (self.wanted.mqtt, self.wanted.moonraker)):
             raise EdgeinferError("put the login in its own fields, not in the address, which is shown on this page")
         check_name(self.wanted.name or "")
+        self.update_repository = updates.checked(self.stored["update_repository"])
         broker_of(self.wanted)
         open_printer(replace(self.wanted, ca_file=None))
 

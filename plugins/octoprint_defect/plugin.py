@@ -12,7 +12,7 @@ from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import in_words
 from edgeinfer.pausing.gcode import Toolhead
 from edgeinfer.sinks.notifications import services
-from octoprint_defect import options, webcam
+from octoprint_defect import options, updates, webcam
 from octoprint_defect.options import Options
 from octoprint_defect.pausing import Pausing
 from octoprint_defect.routes import PERMISSIONS, Routes
@@ -52,6 +52,9 @@ class EdgeinferPlugin(
         return {
             "octoprint.access.permissions": lambda *_, **__: PERMISSIONS,
             "octoprint.events.register_custom_events": lambda *_, **__: list(_BUS_EVENTS),
+            "octoprint.plugin.softwareupdate.check_config": lambda: updates.check_config(
+                self.options.update_repository
+            ),
             "octoprint.comm.protocol.scripts": lambda *args, **kwargs: self._pausing.on_script(*args, **kwargs),
             "octoprint.comm.protocol.gcode.queuing": lambda *args, **kwargs: self._pausing.on_queuing(*args, **kwargs),
             "octoprint.comm.protocol.gcode.queued": lambda *args, **kwargs: self._pausing.on_queued(*args, **kwargs),

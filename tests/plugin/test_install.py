@@ -3,25 +3,33 @@
 import contextlib
 import email
 import os
+import re
 import subprocess
 import sys
 import tomllib
 import zipfile
+from urllib.parse import urljoin
 
 import pytest
 from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.demo.loopback import wait_for
 from edgeinfer_export.demo.octoprint import long_job
+from octoprint_defect import updates
+from octoprint_defect.options import Options
 from packaging.requirements import Requirement
 
+from edgeinfer import EdgeinferError
 from tests.support.footage import write_frames
+from tests.support.installing import git, page_at, repository
 from tests.support.octoprint import PluginRig
-from tests.support.programs import ROOT, program, rig_python
+from tests.support.process import Running
+from tests.support.programs import IS_LONG, ROOT, rig_python
 from tests.support.servers import http_server
 
 LIGHT = {"numpy", "pillow", "paho-mqtt", "apprise", "requests", "urllib3", "websocket-client"}
 LIGHT |= {"flask", "waitress", "tomlkit"}
-NO_INDEX = {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+NO_INDEX = {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONPATH": ""}
+AS_BUILT = {"PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # to pip, 0 turns the isolation off
 
 
 def run(*command, **options):
@@ -40,6 +48,11 @@ def portable(tmp_path_factory):
     folder = tmp_path_factory.mktemp("portable")
     run(sys.executable, ROOT / "scripts/portable.py", folder, "--offline", env=os.environ | NO_INDEX)
     return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def upstream(tmp_path_factory):
+    return repository(tmp_path_factory.mktemp("upstream") / "edgeinfer.git")
 
 
 def test_32_bit_systems_are_asked_for_nothing_heavy(portable):
@@ -99,13 +112,95 @@ def test_without_numpy_the_plugin_loads_and_says_what_to_install(footage, tmp_pa
         assert "sudo apt install libopenblas0" in rig.until("the advice", lambda status: status["failures"])["reason"]
 
 
-def test_it_works_installed_from_a_git_url(footage, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_watches_and_serves_the_page(portable, upstream, footage, tmp_path, source):
     target, frames = tmp_path / "site", write_frames(tmp_path / "print", footage.healthy[-4:] + footage.failed[:4])
-    if subprocess.run([program("git"), "-C", ROOT, "cat-file", "-e", "HEAD:edgeinfer/models/con4vit.eim"]).returncode:
-        pytest.skip("this is not a git checkout")
-    options = ["--no-deps", "--no-build-isolation", "--target", target]
-    run(sys.executable, "-m", "pip", "install", *options, f"git+file://{ROOT}", env=os.environ | NO_INDEX)
-    elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(target)}}
-    assert run(sys.executable, "-c", "import edgeinfer; print(edgeinfer.__file__)", **elsewhere).startswith(str(target))
-    assert "frame7.jpg: defect" in run(target / "bin/edgeinfer", "predict", frames, **elsewhere)
-    assert "DEFECT" in run(target / "bin/edgeinfer", "watch", frames, **elsewhere)
+    wanted = portable if source == "wheel" else f"git+file://{upstream}"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-compile",
+        "--target",
+        target,
+        wanted,
+        env=os.environ | NO_INDEX | AS_BUILT,
+    )
+    environment = os.environ | {"PYTHONPATH": str(target), "PYTHONSAFEPATH": "1", "EDGEINFER_BACKEND": "numpy"}
+    assert run(sys.executable, "-c", "import edgeinfer; print(edgeinfer.__file__)", env=environment).startswith(
+        str(target)
+    )
+    assert "_EDGEINFER" in run(target / "bin/edgeinfer", "doctor", "--klipper-include", env=environment)
+    if source == "git":
+        assert "frame7.jpg: defect" in run(target / "bin/edgeinfer", "predict", frames, env=environment)
+        assert "DEFECT" in run(target / "bin/edgeinfer", "watch", frames, env=environment)
+    options = "--config", tmp_path / "farm.toml", "--listen", "127.0.0.1:0", "--json"
+    with Running("serve", *options, environment=environment) as serving:
+        page, browser = page_at(url := serving.wait("serving")["url"])
+        assets = re.findall(r'(?:src|href)="([^"]*assets/[^"]+)"', page.text)
+        assert (page.status_code, {browser.get(urljoin(url, asset)).status_code for asset in assets}) == (200, {200})
+
+
+def test_octoprints_checker_is_told_nothing_without_an_address_and_the_newest_commit_with_one(upstream):
+    from octoprint.plugins.softwareupdate.exceptions import NetworkError
+    from octoprint.plugins.softwareupdate.version_checks.python_checker import get_latest
+
+    assert updates.check_config(Options({}).update_repository) == {}
+    check = updates.check_config(f"file://{upstream}")["edgeinfer"]
+    found, is_current = get_latest("edgeinfer", check)
+    assert (found["remote"]["value"], is_current) == (git(upstream, "rev-parse", "HEAD"), False)
+    with pytest.raises(NetworkError):
+        updates.check_config(f"file://{upstream}/absent")["edgeinfer"]["python_checker"].get_latest()
+
+
+@pytest.mark.skipif(not IS_LONG, reason="`make test-long`")
+def test_software_update_follows_the_repository_once_it_is_named(portable, upstream, footage, tmp_path):
+    python, camera = rig_python("octoprint1"), SnapshotServer(footage.showing_healthy())
+    run(
+        python,
+        "-m",
+        "pip",
+        "install",
+        "--no-compile",
+        "--force-reinstall",
+        portable,
+        env=os.environ | NO_INDEX | AS_BUILT,
+    )
+    with http_server(lambda request: request.reply(b"{}")) as url:
+
+        def with_software_update(config):
+            """Nothing else that it knows of is looked for."""
+            disabled = config["plugins"]["_disabled"]
+            disabled.remove("softwareupdate")
+            disabled += ["file_check", "firmware_check"]
+            checks = {name: {"type": "always_current"} for name in ("octoprint", "pip")}
+            config["plugins"]["softwareupdate"] = {
+                "check_overlay_url": url,
+                "checks": checks,
+                "minimum_free_storage": 1,
+            }
+
+        def checked():
+            return rig.call("/plugin/softwareupdate/check?force=true")["information"]
+
+        options = {"python": python, "environment": NO_INDEX | AS_BUILT}
+        with contextlib.closing(PluginRig(tmp_path, camera, {}, with_software_update, **options)) as rig:
+            assert checked().keys() == {"octoprint", "pip"}
+            for address in (f"file://{upstream}", "--upload-pack=x"):
+                rig.configure(update_repository=address)
+            rig.close()
+            rig.start()
+            found = checked()["edgeinfer"]
+            assert (found["updateAvailable"], found["updatePossible"], found["error"]) == (True, True, None)
+            assert found["information"]["remote"]["value"] == git(upstream, "rev-parse", "HEAD")
+            rig.call("/plugin/softwareupdate/update", {"targets": ["edgeinfer"]})
+            [outcome] = wait_for("the update", lambda: rig.call("/plugin/softwareupdate/updatelog")["updatelog"], 300)
+            found = checked()["edgeinfer"]
+            assert (outcome["success"], found["updateAvailable"], found["error"]) == (True, False, None)
+
+
+@pytest.mark.parametrize("address", ["example.org/a", "https://me:key@example.org/a", "ext::sh", "https://a/b@{c}"])
+def test_an_address_for_updates_that_git_or_pip_would_misread_is_refused(address):
+    with pytest.raises(EdgeinferError, match="address to clone from"):
+        updates.checked(address)
