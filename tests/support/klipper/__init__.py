@@ -29,7 +29,7 @@ _BOARD = {
     "config": {"CLOCK_FREQ": 1_000_000, "STATS_SUMSQ_BASE": 256, "ADC_MAX": 4095, "PWM_MAX": 255, "MCU": "none"},
     "enumerations": {"pin": {"P0": [0, 64]}},
 }
-_MOONRAKER = """
+MOONRAKER_CONF = """
 [server]
 host: 127.0.0.1
 port: {port}
@@ -77,7 +77,7 @@ class KlipperRig:
         (folder / "jobs").mkdir()  # not Moonraker's own folder, where it starts a process for each new file
         (folder / "board.json").write_text(json.dumps(_BOARD))
         (folder / "config/edgeinfer.cfg").write_text(include_text())
-        (folder / "config/moonraker.conf").write_text(_MOONRAKER.format(port=port, folder=folder) + moonraker)
+        (folder / "config/moonraker.conf").write_text(MOONRAKER_CONF.format(port=port, folder=folder) + moonraker)
         self._starts = 0
         self._loaded = self._configure(pack, include, "", "cartesian")
         klipper = [rig_python("klipper"), HERE / "launch.py", "config/printer.cfg", "-d", "board.json"]
