@@ -1,6 +1,7 @@
 services:
   edgeinfer:
     build: .
+    command: serve --config /data/farm.toml --listen 0.0.0.0:8642 --allow-host ${EDGEINFER_HOST:-localhost}
     restart: unless-stopped
     init: true
     # Time to see a pause through, and to tell of it.

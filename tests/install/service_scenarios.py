@@ -57,9 +57,13 @@ def test_the_units_command_serves_the_page_behind_its_password(home):
     with running(home.setting("ExecStart").split(), cwd=home.setting("WorkingDirectory"), env=environment) as service:
         refusal, browser = page_at(url := f"http://127.0.0.1:{PORT}/")
         assert refusal.status_code == 403
-        browser.post(f"{url}login", json={"password": (home.data / "password").read_text().strip()}).raise_for_status()
+        browser.headers["X-Requested-With"] = "edgeinfer"
+        browser.post(
+            f"{url}api/login", json={"password": (home.data / "password").read_text().strip()}
+        ).raise_for_status()
         service.send_signal(signal.SIGHUP)
-        assert "app.js" in browser.get(url).text
+        page = browser.get(url)
+        assert (page.status_code, "app.js" in page.text) == (200, True)
         service.terminate()
         assert service.wait(60) == 0
 

@@ -13,6 +13,7 @@ from tests.support.programs import ROOT, program
 
 # The libraries come from the tests' own environment. To pip, 0 turns the isolation off.
 NO_INDEX = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "PYTHONPATH": sysconfig.get_path("purelib")}
+NO_INDEX["EDGEINFER_BACKEND"] = "numpy"  # a new copy would compile its kernels first
 _SHIPPED = ("edgeinfer", "plugins", "export", "packaging", "pyproject.toml", "README.md", "LICENSE", ".gitignore")
 
 
