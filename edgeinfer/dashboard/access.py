@@ -70,8 +70,9 @@ class Access:
 
     @classmethod
     def from_options(cls, listen: str | None, owners: Path | None, viewers: Path | None, names: list[str]) -> Access:
+        """The variables are taken out of the environment, which a hook's program would inherit."""
         files = {Role.OWNER: owners, Role.VIEWER: viewers}
-        passwords = {role: os.environ[name].strip() for role, name in VARIABLES.items() if os.environ.get(name)}
+        passwords = {role: one.strip() for role, name in VARIABLES.items() if (one := os.environ.pop(name, ""))}
         passwords |= {role: _read(file) for role, file in files.items() if file}
         return cls(
             *host_and_port(listen), passwords, tuple(host_and_port(name.rpartition("://")[2])[0] for name in names)

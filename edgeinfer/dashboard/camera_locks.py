@@ -30,7 +30,7 @@ class CameraLocks:
 
     def set(self, device: str, locked: bool) -> None:
         path = next((path for path in controls.usb_cameras() if path.name == device), None)
-        if locked and path is None:
+        if path is None and (locked or device not in self._locks):
             raise EdgeinferError("this camera is not plugged in")
         locks = {name: values for name, values in self._locks.items() if name != device}
         if path and locked:

@@ -9,6 +9,7 @@ import contextlib
 import hmac
 import os
 import re
+import ssl
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ _SECRET_OF = {"printer": "api_key", "moonraker": "api_key", "mqtt": "mqtt_passwo
 _CAMERA = re.compile(r"(https?|rtsps?)://\S+|/dev/video\d+|picamera2?(:\d)?", re.IGNORECASE)
 _READS_A_FILE = re.compile(r"[?&;][^=&;]*(template|file|pgp|store|cert)[^=&;]*=", re.IGNORECASE)
 _RUNS_A_PROGRAM = re.compile(r"\W*macosx:", re.IGNORECASE)
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----", re.ASCII)
 _SALT = os.urandom(16)
 
 
@@ -169,3 +171,13 @@ def camera_address(typed: Any) -> str:
     if not isinstance(typed, str) or not _CAMERA.fullmatch(typed.strip()) or not typed.strip().isprintable():
         raise FieldError("camera", "give an http:// or rtsp:// address, /dev/videoN or picamera2")
     return typed.strip()
+
+
+def certificate(sent: Any) -> str:
+    """A page sends the file's text, and never its name."""
+    text = "\n".join(_CERTIFICATE.findall(sent)) + "\n" if isinstance(sent, str) else ""
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (ssl.SSLError, ValueError) as error:
+        raise FieldError("certificate", "this file holds no certificate in PEM form") from error
+    return text

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +18,7 @@ from edgeinfer.errors import EdgeinferError
 from edgeinfer.farm.config import parse_farm
 from edgeinfer.farm.editing import FarmFile
 from edgeinfer.farm.running import RunningFarm
+from edgeinfer.files import write_atomically
 from edgeinfer.watch.handle import Handle
 from edgeinfer.watch.lab import LabWatch
 from edgeinfer.watch.prints import PrintWatch
@@ -94,7 +96,10 @@ class FarmSite(LocalSite):
     def change(self, name: str, changes: Changes) -> None:
         self._edit(lambda file: file.change(name, changes))
 
-    def add(self, name: str, changes: Changes) -> None:
+    def add(self, name: str, changes: Changes, certificate: str | None) -> None:
+        if certificate is not None:
+            changes = changes | {"ca_file": f"certificates/{hashlib.sha256(certificate.encode()).hexdigest()[:16]}.pem"}
+            write_atomically(self.running.farm.path.parent / changes["ca_file"], certificate.encode())
         self._edit(lambda file: file.add(name, changes))
 
     def remove(self, name: str) -> None:

@@ -18,6 +18,9 @@ def outlook(live: dict[str, Any]) -> str:
     if state == "paused":
         paused = "edgeinfer has paused the print" if live["holds"] else "The print was paused by somebody else"
         return f"{paused}. Nothing is judged until it goes on."
+    alert: dict[str, Any] = next((one for one in live["alerts"] if one["id"] == live["alert"]), {})
+    if alert.get("outcome") == "pause_failed":
+        return "The printer did not stop when it was asked to. Go to it."
     if blind := live["blind"]:
         return f"It would not notice a failure: {blind}."
     if live["muted"]:
@@ -27,6 +30,8 @@ def outlook(live: dict[str, Any]) -> str:
     would = _WOULD.get(live["action"]) or "only warn" + (
         f", because {only_warns}" if only_warns else ", as it is set to"
     )
+    if state == "defect" and alert.get("action") == "warn" and live["action"] != "warn":
+        return "It only warns of this, because the check that saw it may not stop a print."
     if state == "idle":
         return f"When a print runs and fails, it will {would}."
     if live["waiting"]:

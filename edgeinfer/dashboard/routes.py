@@ -202,7 +202,8 @@ def add_watch(call: Call) -> None:
         changes["camera"] = (form.camera_address(call.given["camera"]),)
     if not (changes.get("printer") or changes.get("camera")):
         raise form.FieldError("printer", "give the printer's address, or a camera's")
-    call.site.add(name, changes | {"action": "warn"})  # until the test pause is confirmed
+    certificate = form.certificate(call.given["certificate"]) if call.given.get("certificate") else None
+    call.site.add(name, changes | {"action": "warn"}, certificate)  # until the test pause is confirmed
 
 
 @route("POST", "/api/watch-removal", OWNER)

@@ -61,7 +61,7 @@ class Site(ABC):
         """Those of no one watch."""
         return []
 
-    def add(self, name: str, changes: Changes) -> None:
+    def add(self, name: str, changes: Changes, certificate: str | None) -> None:
         raise EdgeinferError("printers can be added only to a farm: run `edgeinfer serve`")
 
     def remove(self, name: str) -> None:

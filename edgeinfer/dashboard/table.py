@@ -44,7 +44,7 @@ class Call:
     """The query, and a POST's body."""
 
     def text(self, key: str) -> str:
-        if not isinstance(value := self.given.get(key), str):
+        if not (isinstance(value := self.given.get(key), str) and value.isprintable()):
             raise EdgeinferError(f"give {key} as text")
         return value
 

@@ -30,6 +30,7 @@ class PrintRecord:
     seconds: float = 0.0
     """Of printing, since the watch first saw the print. Pauses do not count."""
     blind: float = 0.0
+    is_blind: bool = False
     step: float = 5.0
     points: list[list[Any]] = field(default_factory=list)
     """Seconds, and the highest score in the `step` from there. None is a gap, which lasts until the next score."""
@@ -40,9 +41,9 @@ class PrintRecord:
     def add(self, seconds: float, score: float | None) -> None:
         """The time between two frames was watched only if both could be judged."""
         seconds = round(max(seconds, self.seconds), 1)
-        if self.points and None in (score, self.points[-1][1]):
+        if self.points and (self.is_blind or score is None):
             self.blind += seconds - self.seconds
-        self.seconds = seconds
+        self.seconds, self.is_blind = seconds, score is None
         _merge(self.points, seconds, score, self.step)
         while len(self.points) > MOST_POINTS:
             points, self.points, self.step = self.points, [], 2 * self.step
@@ -56,15 +57,14 @@ class PrintRecord:
 
 
 def _merge(points: list[list[Any]], seconds: float, score: float | None, step: float) -> None:
-    """A step holds at most one score and one gap, so a camera that flaps all night cannot make the list grow."""
-    if score is None:
-        is_known = points and points[-1][1] is None
-        if not is_known and not any(one is None and seconds - at < step for at, one in points[-2:]):
-            points.append([seconds, None])
-    elif points and points[-1][1] is not None and seconds - points[-1][0] < step:
-        points[-1][1] = max(points[-1][1], score)
-    else:
-        points.append([seconds, score])
+    """A step holds one score and one gap at most, so a camera that flaps all night cannot fill the list."""
+    if score is None and points and points[-1][1] is None:
+        return
+    for point in points[-2:]:
+        if (point[1] is None) == (score is None) and seconds - point[0] < step:
+            point[1] = None if score is None else max(point[1], score)
+            return
+    points.append([seconds, score])
 
 
 class PrintLog:

@@ -49,8 +49,10 @@ class PauseTest:
         needs_a_job = self._command("status")["state"] == "idle"
         if needs_a_job and not can_start_a_job:
             raise EdgeinferError("start a print first: the test pauses it, and you can resume it afterwards")
-        if needs_a_job and not self._printer.is_ready():
+        if needs_a_job and not self.is_connected:
             raise EdgeinferError("connect OctoPrint to the printer first")
+        if needs_a_job and not self._printer.is_ready():
+            raise EdgeinferError("the printer is busy: try again in a moment")
         self.state, self.reason, self.way_of_pausing = "running", "", way_of_pausing
         threading.Thread(target=self._run, args=(needs_a_job,), name="edgeinfer-test-pause", daemon=True).start()
 

@@ -36,6 +36,7 @@ export function addView(farm) {
 
     function adapt() {
         fields.printer.hidden = fields.api_key.hidden = !value("kind");
+        fields.certificate.hidden = value("kind") !== "bambu";
         say(fields.printer.hint, KINDS[value("kind")]?.[1]);
     }
 
@@ -44,7 +45,8 @@ export function addView(farm) {
         for (const one of [told, ...Object.values(fields).map((one) => one.told)]) one.show("");
         const values = {printer: printerAddress(value("kind"), value("printer")), api_key: value("api_key")};
         add.disabled = true;
-        await client().post("watches", {name: value("name"), values, camera: value("camera")}).then(
+        const certificate = !fields.certificate.hidden && (await fields.certificate.input.files[0]?.text());
+        await client().post("watches", {name: value("name"), values, certificate, camera: value("camera")}).then(
             () => (location.hash = `setup/${encodeURIComponent(value("name"))}`),
             (error) => {
                 (fields[error.field]?.hidden === false ? fields[error.field].told : told).show(error.message, "bad");
@@ -59,6 +61,7 @@ export function addView(farm) {
         field("kind", "Kind of printer", "", h("select", {change: adapt}, options)),
         field("printer", "Address", ""),
         field("api_key", "API key, password or access code", "If it has one.", h("input", {type: "password", autocomplete: "new-password"})),
+        field("certificate", "Bambu Lab's certificate", "The file resources/cert/printer.cer, from an up-to-date Bambu Studio.", h("input", {type: "file"})),
         field("camera", "Camera", "Leave this empty to pick from the printer's own cameras."),
         told,
         h("div.row.big", add),

@@ -31,20 +31,24 @@ $(() => {
             show({type, title, text: _.escape(text.charAt(0).toUpperCase() + text.slice(1)), hide: type !== "error"});
         }
 
+        async function offerSetUp() {
+            const status = await getStatus();
+            if (!status?.can_control || status.tested || localStorage.edgeinferWasOpened) return;
+            show({type: "info", title: "edgeinfer only warns", text: `To let it pause, <a href="${TAB}">set it up</a>.`, hide: false});
+        }
+
         /* The page is loaded only once it is looked at, and the frame then grows with it. */
         this.onAfterTabChange = (tab) => {
             if (tab !== TAB || !frame || frame.src) return;
+            localStorage.edgeinferWasOpened = "yes"; // an owner who keeps to warnings is not asked again
+            if (notice?.options.type === "info") notice.remove();
             frame.addEventListener("load", () => {
                 const body = frame.contentDocument.body;
                 new ResizeObserver(() => body.offsetHeight && (frame.style.height = `${body.offsetHeight}px`)).observe(body);
             });
             frame.src = frame.dataset.page;
         };
-        this.onStartupComplete = async () => {
-            const status = await getStatus();
-            if (!status?.can_control || status.tested) return;
-            show({type: "info", title: "edgeinfer only warns", text: `To let it pause, <a href="${TAB}">set it up</a>.`});
-        };
+        this.onStartupComplete = () => void offerSetUp(); // OctoPrint does not call a method that is async
         this.onEventPrintResumed = this.onEventPrintStarted = () => notice?.remove();
         this.onDataUpdaterPluginMessage = (plugin, {cause}) => {
             if (plugin === "edgeinfer" && cause in NOTICES) notify(cause);
