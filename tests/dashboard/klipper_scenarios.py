@@ -18,6 +18,7 @@ from tests.support.pages import FILE, NAME, PageTests, section
 
 class Served(Client):
     name, not_ready, less_than_owner = NAME, "Start a print first", "viewer"
+    audit, skipped_frames = staticmethod(audit), 0
 
     def __init__(self, url, rig, camera, folder):
         super().__init__(url)

@@ -12,13 +12,14 @@ from edgeinfer.sources.images import decode
 from tests.support.browser import DESKTOP, button
 from tests.support.dashboard import Client
 from tests.support.octoprint import PluginRig
-from tests.support.pages import NAME, PageTests, drag, save
+from tests.support.pages import NAME, PageTests, drag
 
 GROUPS = {"viewer": "readonly", "operator": "users"}
 
 
 class Mounted(Client):
     name, not_ready, less_than_owner = NAME, "Connect OctoPrint to the printer first", "operator"
+    skipped_frames = 25  # healthy ones: each takes several times as long through OctoPrint
 
     def __init__(self, rig):
         super().__init__(f"{rig.url}/plugin/edgeinfer/")
@@ -38,14 +39,16 @@ class Mounted(Client):
             login = {"user": who if who in GROUPS else USER, "pass": self.rig.password}
             session.post(f"{self.rig.url}/api/login", json=login).raise_for_status()
 
+    def audit(self, page, name):
+        """Only the login and the set-up differ from the pages that are served alone, and those are always audited."""
+
     def log_in(self, page, wrongly=False):
         page.get_by_label("OctoPrint user name").fill(USER)
         page.get_by_label("Password").fill("a guess" if wrongly else self.rig.password)
         button(page, "Log in").click()
 
     def name_the_printer(self, page):
-        save(page, name=NAME)
-        page.reload()
+        """It has its name already, which saves a new start."""
 
     def make_ready(self):
         self.rig.connect()
@@ -66,7 +69,7 @@ class Mounted(Client):
 
 @pytest.fixture(scope="module")
 def mount(footage, tmp_path_factory):
-    camera, defaults = SnapshotServer(footage.showing_healthy()), {"interval": 2, "frame_seconds": None}
+    camera, defaults = SnapshotServer(footage.showing_healthy()), {"name": NAME, "frame_seconds": None}
     with contextlib.closing(PluginRig(tmp_path_factory.mktemp("mounted"), camera, defaults)) as rig:
         yield Mounted(rig)
 

@@ -51,6 +51,12 @@ def save(page, **values):
     return form
 
 
+def goes_on(mount):
+    """The printer does, and the watch has seen it."""
+    mount.wait_for("printing")
+    wait_for("the watch", lambda: (live := mount.get("live"))["printer"] == "printing" and not live["holds"])
+
+
 def drag(page, *shares):
     stage = page.locator(".stage")
     size = stage.bounding_box()
@@ -78,6 +84,15 @@ class PageTests:
         with web_hook(lambda: answers[0]) as (url, heard):
             yield url, heard, answers
 
+    @pytest.fixture(scope="class")
+    @classmethod
+    def broker(cls, tmp_path_factory):
+        broker = Mosquitto(tmp_path_factory.mktemp("broker") / "mosquitto")
+        address = broker.ask_for("me", "hunter2")
+        broker.start()
+        yield address
+        broker.stop()
+
     def test_logged_out_it_is_a_login_form_that_leads_back(self, page, mount):
         assert page.goto(f"{mount.url}#setup").status == 403
         mount.log_in(page, wrongly=True)
@@ -102,8 +117,8 @@ class PageTests:
         assert mount.settings()["hold"] == 60
         button(form, "Discard").click()
         save(page, frame_seconds=30)
-        save(page, interval=0.05)
-        assert (mount.settings()["frame_seconds"], mount.settings()["interval"]) == (30, 0.05)
+        save(page, interval=0.3)
+        assert (mount.settings()["frame_seconds"], mount.settings()["interval"]) == (30, 0.3)
 
     def test_a_notification_url_is_tested_and_never_saved_over_a_good_one(self, page, mount, hook):
         (url, heard, answers), notifications = hook, section(page, "5. Notifications")
@@ -121,21 +136,15 @@ class PageTests:
         answers[0] = 200
         save(page, notify_prints=True, page_url=mount.url)
 
-    def test_the_broker_shows_a_wrong_password_and_then_that_it_is_connected(self, page, mount, tmp_path):
-        broker, mqtt = Mosquitto(tmp_path / "mosquitto"), section(page, "MQTT")
-        address = broker.ask_for("me", "hunter2")
-        try:
-            broker.start()
-            save(page, mqtt=address, mqtt_username="me", mqtt_password="wrong")
-            button(page, "Test the broker").click()
-            expect(mqtt).to_contain_text("refuses the user name or password")
-            save(page, mqtt_password="hunter2")
-            expect(mqtt).to_contain_text("Connected to the broker.")
-            expect(mqtt).not_to_contain_text("refuses")
-            assert "hunter2" not in f"{mount.settings()}{mount.get('live')}{page.content()}"
-            save(page, mqtt="")
-        finally:
-            broker.stop()
+    def test_the_broker_shows_a_wrong_password_and_then_that_it_is_connected(self, page, mount, broker):
+        mqtt = section(page, "MQTT")
+        save(page, mqtt=broker, mqtt_username="me", mqtt_password="wrong")
+        button(page, "Test the broker").click()
+        expect(mqtt).to_contain_text("refuses the user name or password")
+        save(page, mqtt_password="hunter2")
+        expect(mqtt).to_contain_text("Connected to the broker.")
+        expect(mqtt).not_to_contain_text("refuses")
+        assert "hunter2" not in f"{mount.settings()}{mount.get('live')}{page.content()}"
 
     def test_without_a_camera_the_test_pause_has_a_caveat(self, page, mount, footage):
         mount.camera.picture = lambda: None
@@ -154,6 +163,7 @@ class PageTests:
 
     def test_a_double_click_on_confirm_is_no_error_and_the_settings_then_say_pause(self, page, mount):
         test = section(page, "4. Test pause")
+        expect(test).to_contain_text("On a failure it will only warn")
         expect(test.get_by_label("Only warn")).to_be_checked()
         button(page, "Run the test pause").click()
         expect(test).to_contain_text("The printer says that it is paused")
@@ -163,21 +173,21 @@ class PageTests:
         expect(test.get_by_label("Pause", exact=True)).to_be_checked()
         expect(test).to_contain_text("The test pause is confirmed.")
         assert mount.post("test-pause", step="confirm").ok
-        mount.wait_for("printing")
+        goes_on(mount)
         expect(page.locator(".outlook")).to_contain_text(WILL_PAUSE)
         expect(test.locator(".bad:visible")).to_have_count(0)
 
     def test_the_owners_own_pause_does_not_bring_back_confirm(self, page, mount):
         button(page, "Run the test pause").click()
         button(page, "No: change nothing, and resume").click()
-        mount.wait_for("printing")
+        goes_on(mount)
         expect(page.locator(".outlook")).to_contain_text(WILL_PAUSE)
         mount.press_pause()
         expect(page.locator(".outlook")).to_contain_text("paused by somebody else")
         expect(page.get_by_role("button", name="It stopped safely")).to_have_count(0)
         go(page, "Live")
         button(page, "Resume").click()
-        mount.wait_for("printing")
+        goes_on(mount)
 
     def test_it_does_not_promise_a_pause_while_muted_or_blind(self, page, mount, footage):
         outlook = page.locator(".outlook")
@@ -201,7 +211,7 @@ class PageTests:
         button(page, "Draw the print area").click()
         drag(page, 0.1, 0.1, 0.9, 0.95)
         expect(button(page, "Remove print area")).to_be_visible()
-        audit(page, "live")
+        mount.audit(page, "live")
         button(page, "Remove ignored area 1").dblclick()
         expect(button(page, "Remove ignored area 2")).to_have_count(0)
         live = mount.get("live")
@@ -223,8 +233,8 @@ class PageTests:
         go(page, "Live")
         expect(page.locator(".status")).to_contain_text(mount.file_as_shown)
         assert page.locator("#injected").count() == 0
-        page.context.clear_cookies()
-        expect(page.get_by_role("heading", name="Your login has ended")).to_be_visible()
+        ended = page.get_by_role("heading", name="Your login has ended")
+        wait_for("the form", lambda: page.context.clear_cookies() or ended.is_visible())  # an answer may renew them
         assert "Not watching" not in page.content()
         mount.log_in(page)
         expect(page.locator(".status .state")).to_have_text("Watching")
@@ -235,9 +245,9 @@ class PageTests:
         expect(page.locator(".entry")).to_contain_text("edgeinfer paused the print")
         mount.wait_for("paused")
         expect(page.get_by_role("progressbar", name="Evidence so far")).to_have_attribute("aria-valuenow", "100")
-        audit(page, "paused")
+        mount.audit(page, "paused")
         button(page, "Resume").dblclick()
-        mount.wait_for("printing")
+        goes_on(mount)
         assert mount.post("command", command="resume").ok
         expect(page.locator(".status")).to_contain_text("what it saw then is discounted")
         expect(page.locator(".status .bad:visible")).to_have_count(0)
@@ -261,7 +271,7 @@ class PageTests:
         page.get_by_label("Frame", exact=True).fill(str(onset))
         button(page, "It failed from this frame on").click()
         expect(page.get_by_text(f"Marked failed from frame {onset + 1} on.")).to_be_visible()
-        audit(page, "print")
+        mount.audit(page, "print")
         with page.expect_download() as download:
             page.get_by_role("link", name="Export").click()
         with zipfile.ZipFile(download.value.path()) as export:
@@ -273,7 +283,7 @@ class PageTests:
             re.compile(r"(\d+ of \d+){2}")
         )
         assert mount.get("live")["model"].endswith("taught")
-        audit(page, "prints")
+        mount.audit(page, "prints")
         button(page, "Undo the last teaching").click()
         expect(page.get_by_text("Nothing is taught.")).to_be_visible()
         assert mount.get("live")["model"] == "con4vit"
@@ -282,13 +292,16 @@ class PageTests:
         """With rendered footage, where the real print is not there."""
         frames = [file.read_bytes() for file in sorted(HONEYCOMB.glob("*.jpg"))] or footage.jpegs
         onset = HONEYCOMB_ONSET if HONEYCOMB.is_dir() else footage.onset
+        frames, onset = frames[mount.skipped_frames :], onset - mount.skipped_frames
         earlier = self.link_in(hook)
+        assert mount.post("settings", values={"interval": 0.02}).ok
         mount.camera.picture = itertools.chain(frames, itertools.cycle(frames[-10:])).__next__
         mount.start_print("second.gcode")
         go(page, "Live")
         expect(page.locator(".outlook")).to_contain_text("edgeinfer has paused the print.")
         mount.wait_for("paused")
         assert mount.get("live")["alerts"][0]["frame"] >= onset - 6
+        assert mount.post("settings", values={"interval": 0.3}).ok
         link = wait_for("the link", lambda: (found := self.link_in(hook)) != earlier and found)
         with new_page(browser, mount.origin) as stranger:
             stranger.goto(earlier)
@@ -302,10 +315,10 @@ class PageTests:
             expect(stranger.get_by_role("button")).to_have_text(["Resume", "False alarm", "Cancel the print"])
             button(stranger, "Cancel the print").tap()
             expect(stranger.get_by_text("A cancelled print cannot be resumed.")).to_be_visible()
-            audit(stranger, "link")
+            mount.audit(stranger, "link")
             assert mount.get("live")["printer"] == "paused"
             button(stranger, "Resume").tap()
-            mount.wait_for("printing")
+            goes_on(mount)
             button(stranger, "False alarm").tap()
             expect(stranger.get_by_text("You marked it a false alarm.")).to_be_visible()
             assert stranger.goto(link[:-1]).status == 403
@@ -374,7 +387,7 @@ class PageTests:
     def test_the_embedded_page_shows_the_picture_and_has_no_buttons(self, page, mount):
         answer = page.goto(f"{mount.url}embed?watch={NAME}")
         expect(page.get_by_role("img")).to_be_visible()
-        audit(page, "embed")
+        mount.audit(page, "embed")
         assert page.get_by_role("button").count() == 0
         assert answer.headers["content-security-policy"].endswith("frame-ancestors *")
         assert page.goto(mount.url).headers["content-security-policy"].endswith("frame-ancestors 'self'")

@@ -1,0 +1,66 @@
+"""The grid and a lab's queue, in Chromium."""
+
+import contextlib
+import io
+import zipfile
+
+import numpy as np
+from edgeinfer_export.demo.camera import SnapshotServer
+from edgeinfer_export.demo.loopback import wait_for
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.support.browser import audit, button, chromium, new_page
+from tests.support.dashboard import PASSWORDS
+from tests.support.specimens import patch
+
+
+def test_the_grid_is_worst_first_and_a_labs_corrections_export_for_training(served, camera, footage, tmp_path):
+    (scope := tmp_path / "scope").mkdir()
+    rng = np.random.default_rng(0)
+    # An empty field is always for review.
+    pictures = {"=<b>.png": np.full((192, 192, 3), 250, np.uint8), "moved.png": np.full((192, 192, 3), 251, np.uint8)}
+    for name, pixels in (pictures | {"tissue.png": patch(1, rng, 192)}).items():
+        Image.fromarray(pixels).save(scope / name)
+    with contextlib.closing(SnapshotServer(footage.showing_healthy())) as failing, chromium() as browser:
+        sources = {"a healthy": camera.url, "b blind": "http://127.0.0.1:1/", "c failing": failing.url}
+        lines = [
+            f'watch."{name}" = {{source = "{url}", interval = 0.2, frame_seconds = 30}}'
+            for name, url in sources.items()
+        ]
+        client = served("\n".join([*lines, 'watch.lab = {source = "scope", model = "pcam"}']), "lab")
+        wait_for("frames", lambda: client.farm.watches["c failing"].loops[0].frames > 4)
+        failing.picture = footage.showing_failed()
+        with new_page(browser, client.origin) as page:
+            page.goto(client.url)
+            page.get_by_label("Password").fill(PASSWORDS["viewer"])
+            button(page, "Log in").click()
+            expect(page.locator(".tile .state")).to_have_text(["Failure", "Cannot see", "Watching", "Watching"])
+            expect(page.locator(".tile img").first).to_be_visible()
+            audit(page, "grid")
+            page.get_by_role("link", name="c failing").click()
+            expect(page.locator(".entry")).to_be_visible()
+            expect(page.get_by_role("button")).to_have_text(["Log out"])
+            for name in sources:
+                assert client.post("watch-removal", query={"watch": name}).ok
+            button(page, "Log out").click()
+            page.goto(client.url)
+            page.get_by_label("Password").fill(PASSWORDS["owner"])
+            button(page, "Log in").click()
+
+            (scope / "moved.png").unlink()
+            expect(page.locator(".result", has_text="=<b>.png").get_by_role("img")).to_be_visible()
+            audit(page, "lab")
+            button(page.locator(".result", has_text="moved.png"), "normal").click()
+            expect(page.get_by_text("It cannot be exported: its image has changed or is gone")).to_be_visible()
+            result = page.locator(".result", has_text="=<b>.png")
+            for label in ("normal", "Undo", "tumour"):
+                button(result, label).click()
+            with page.expect_download() as download:
+                page.get_by_role("link", name="Export 1 image for training").click()
+            with zipfile.ZipFile(download.value.path()) as export:
+                [name] = export.namelist()
+                assert name.startswith("training/tumour/")
+                assert np.array_equal(Image.open(io.BytesIO(export.read(name))), pictures["=<b>.png"])
+            page.get_by_label("Show the newest results").check()
+            expect(page.locator(".result")).to_have_count(3)
