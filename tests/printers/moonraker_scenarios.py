@@ -1,9 +1,11 @@
 """What goes wrong around a pause, on real Klipper. Run by test_moonraker.py."""
 
 import contextlib
+import itertools
 import json
 import threading
 
+import numpy as np
 import pytest
 
 from edgeinfer import EdgeinferError
@@ -349,3 +351,14 @@ def test_the_beds_webcam_comes_first_on_the_front_ends_ports(rig):
     ports = [f"http://127.0.0.1:{port}/webcam/?action=snapshot" for port in (80, 4409, 4408)]
     assert (side.name, side.url, *side.fallbacks) == ("Side", *ports)
     assert (nozzle.name, nozzle.url, nozzle.fallbacks) == ("Nozzle", "http://127.0.0.1:8081/stream", ())
+
+
+def test_a_webcam_is_turned_clockwise_and_then_flipped_as_the_front_ends_do(rig):
+    picture, printer = np.arange(6).reshape(2, 3, 1), connect(rig)
+    for turns, across, down in itertools.product(range(4), [False, True], [False, True]):
+        shown = {"rotation": 90 * turns, "flip_horizontal": across, "flip_vertical": down}
+        rig.call("/server/webcams/item", name="Turned", stream_url="/turned", **shown)
+        [webcam] = [one for one in printer.cameras() if one.name == "Turned"]
+        expected = np.flip(np.rot90(picture, -turns), [0] * down + [1] * across)
+        assert np.array_equal(webcam.orientation.apply(picture), expected)
+    rig._http.delete(f"{rig.url}/server/webcams/item?name=Turned", timeout=60).raise_for_status()

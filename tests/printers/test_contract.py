@@ -1,5 +1,7 @@
 """Real Klipper keeps the same contract among its own scenarios, which need a network namespace."""
 
+import contextlib
+
 import pytest
 from edgeinfer_export.demo.octoprint import VirtualOctoPrint, long_job, offline_config
 
@@ -7,6 +9,7 @@ from edgeinfer.printers.registry import KINDS, open_printer
 from edgeinfer.watch.spec import WatchSpec
 from tests.support.contract import keeps_the_contract
 from tests.support.printers.families import FAMILIES
+from tests.support.watching import Rig
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -19,19 +22,33 @@ def test_a_scripted_printer(scripted, family):
     assert not printer.is_proven and not printer.can_pause_food
 
 
-def test_a_real_octoprint(tmp_path):
-    octoprint = VirtualOctoPrint(tmp_path, offline_config(""))
+@pytest.fixture(scope="module")
+def octoprint(tmp_path_factory):
+    config = offline_config("http://127.0.0.1:8080/?action=snapshot")  # as OctoPi has it; nothing here fetches it
+    with contextlib.closing(VirtualOctoPrint(tmp_path_factory.mktemp("octoprint"), config)) as octoprint:
+        yield octoprint
 
+
+def test_a_real_octoprint(octoprint):
     def start_job(file):
         octoprint.wait_for_state("Operational")
         octoprint.call("/api/files/local", files={"file": (file, long_job(2000))}, data={"print": "true"})
 
-    try:
-        octoprint.connect()
-        spec = WatchSpec(printer=octoprint.url.replace("http", "octoprint"), api_key=octoprint.key)
-        keeps_the_contract(open_printer(spec), start_job)
-    finally:
-        octoprint.close()
+    octoprint.connect()
+    spec = WatchSpec(printer=octoprint.url.replace("http", "octoprint"), api_key=octoprint.key)
+    keeps_the_contract(open_printer(spec), start_job)
+
+
+def test_an_octopis_camera_is_also_sought_behind_its_proxy(octoprint):
+    [webcam] = open_printer(WatchSpec(octoprint=octoprint.url, api_key=octoprint.key)).cameras()
+    assert f"{octoprint.url}/webcam/?action=snapshot" in webcam.fallbacks
+
+
+def test_a_wrong_key_is_not_shown_as_idle(octoprint, model, tmp_path):
+    printer = open_printer(WatchSpec(octoprint=octoprint.url, api_key="mistyped"))
+    printer.reachable = False
+    state = Rig(model, tmp_path, printer).watch.state()
+    assert (state["state"], "refuses access" in state["reason"]) == ("cannot_see", True)
 
 
 def test_no_kind_of_printer_is_left_out():
