@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import nn
+from torch.nn import functional as F
 
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer_export.con4vit.stem import CHANNELS, STRIDE, Stem
@@ -26,7 +27,23 @@ class EncoderBlock(nn.Module):
         )
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        normed = self.norm(tokens)
+        tokens = tokens + (self._folded if self.training and self.heads > 1 else self._attention)(self.norm(tokens))
+        return tokens + self.feed_forward(tokens)
+
+    def _folded(self, normed: torch.Tensor) -> torch.Tensor:
+        """The same attention in half the time, for heads as wide as the tokens: all of them share keys and values."""
+        count, width = normed.shape[1:]
+        query, key, value = (part.weight.view(self.heads, -1, width) for part in (self.query, self.key, self.value))
+        key = key * self.head_width**-0.5  # its bias is the same for every token, so the softmax removes it
+        asking = F.linear(
+            normed, (key.mT @ query).flatten(0, 1), (self.query.bias.view(self.heads, 1, -1) @ key).flatten()
+        )
+        merge = (self.merge.weight.view(width, self.heads, -1).transpose(0, 1) @ value).transpose(0, 1).flatten(1)
+        pictures = zip(asking.unbind(), normed.unbind(), strict=True)
+        attended = [((one.view(-1, width) @ tokens.T).softmax(-1) @ tokens).view(count, -1) for one, tokens in pictures]
+        return torch.stack([one @ merge.T for one in attended]) + self.merge(self.value.bias)
+
+    def _attention(self, normed: torch.Tensor) -> torch.Tensor:
         query, key, value = self.query(normed), self.key(normed), self.value(normed)
         if self.heads == 1:  # needs no splitting, and so works without a batch axis too
             attended = self._attend(query, key, value)
@@ -34,8 +51,7 @@ class EncoderBlock(nn.Module):
             split = (part.reshape(*part.shape[:2], self.heads, -1).transpose(1, 2) for part in (query, key, value))
             pictures = zip(*(part.unbind() for part in split), strict=True)  # one at a time stays in the cache
             attended = torch.stack([self._attend(*picture).transpose(0, 1) for picture in pictures]).flatten(2)
-        tokens = tokens + self.merge(attended)
-        return tokens + self.feed_forward(tokens)
+        return self.merge(attended)
 
     def _attend(self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
         """Written out, because PyTorch's fused attention is several times slower on a CPU."""

@@ -45,6 +45,7 @@ def train(stills: list[Still], run: Run) -> PaperNetwork:
     images, labels = load_images(stills), torch.tensor([int(still.defect) for still in stills])
     torch.manual_seed(run.seed)
     network, device = on_best_device(PaperNetwork())
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     run.settings = f"the paper's configuration, {len(stills)} stills"
 
     def loss_at(step: int, rng: np.random.Generator) -> torch.Tensor:
