@@ -28,6 +28,8 @@ class Model:
         self.turn: Callable[[], AbstractContextManager[object]] = nullcontext
         """Held round each run of the network, where watches share the processor."""
         manifest = file.manifest
+        if "job" in manifest:
+            raise EdgeinferError(f"{file.origin} is a learned job, not a model: give it as --job")
         try:
             self.name = str(manifest["name"])
             self.labels = tuple(map(str, manifest["labels"]))

@@ -40,7 +40,9 @@ def pages(data: bytes, bit_depth: int | None = None) -> Iterator[tuple[int | Non
 
 def _full_pages(image: Image.Image) -> list[int]:
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
-        return [0]
+        if (frames := getattr(image, "n_frames", 1)) > MAX_PAGES:  # an animation
+            raise EdgeinferError(f"the file has more than the limit of {MAX_PAGES} frames: replay it with `watch`")
+        return list(range(frames))
     found: list[int] = []
     for index in range(MAX_PAGES + 1):
         try:

@@ -5,7 +5,9 @@ import cv2
 import pytest
 from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.demo.loopback import free_port
+from PIL import Image
 
+from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.sources.images import read_image
 from tests.support.footage import write_frames
 from tests.support.process import Watching
@@ -131,3 +133,15 @@ def test_doctor_gives_the_apt_command_when_numpy_does_not_load(cli, monkeypatch)
     monkeypatch.setitem(sys.modules, "numpy", None)
     result = cli("doctor")
     assert (result.status, "sudo apt install libopenblas0" in result.out) == (1, True)
+
+
+def test_every_frame_of_an_animation_is_judged(cli, footage, tmp_path):
+    first, last = (Image.fromarray(footage.frames[at]) for at in (5, -1))
+    first.save(tmp_path / "lapse.gif", save_all=True, append_images=[last])
+    found = cli("predict", tmp_path / "lapse.gif", "--json").objects
+    assert [(one["page"], one["label"]) for one in found] == [(1, "ok"), (2, "defect")]
+
+
+def test_a_learned_job_is_not_taken_for_a_model(cli, tmp_path):
+    ModelFile({"job": {}}).save(tmp_path / "star.job")
+    assert cli("predict", tmp_path, "--model", tmp_path / "star.job").failed_with("give it as --job")

@@ -9,7 +9,7 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import DEFECT, OK, Model
 from edgeinfer.runtime.prediction import Prediction
-from edgeinfer.sources.images import read_image
+from edgeinfer.sources.images import frame_count, read_image
 from edgeinfer.teach.teaching import as_example, examples_in
 from edgeinfer_export.datasets import Still
 from edgeinfer_export.evaluation.metrics import Estimate, estimate
@@ -46,6 +46,8 @@ def score_stills(model: Model, stills: list[Still]) -> tuple[list[Scored], list[
     scored, left_out = [], []
     for still in stills:
         try:
+            if frame_count(still.path) > 1:
+                raise EdgeinferError(f"{still.path}: it is a timelapse, so give it with --healthy or --failed")
             if taught and as_example(read_image(still.path), OK).jpeg in taught:
                 raise EdgeinferError(f"{still.path}: the model was taught on it")
             scored.append(Scored(still, model.predict(read_image(still.path, model.input_size))))
