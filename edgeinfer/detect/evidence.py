@@ -28,6 +28,9 @@ class Evidence:
 
     def update(self, for_warning: np.ndarray, for_defect: np.ndarray, elapsed: float, hold: float) -> None:
         """The score maps are relative to their thresholds."""
+        if (score := pool(for_warning)) < 0 and not self.sightings.any():  # as nearly every frame is
+            self.rates[:] = np.interp([[[score]], [[pool(for_defect)]]], _STRENGTHS, _RATES)
+            return
         for name in _GRIDS:
             setattr(self, name, regridded(getattr(self, name), for_warning.shape))
         strength = np.stack([_nearby(for_warning), _nearby(for_defect)])

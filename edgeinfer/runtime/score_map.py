@@ -26,9 +26,10 @@ def regridded(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def merged(coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
     """The higher of two looks at each of the finer one's places."""
-    enlarged = regridded(coarse, fine.shape)
-    # Enlarging turns one odd place into several, which must not raise the score.
-    return np.maximum(np.minimum(enlarged, pool(coarse)), fine)
+    # Enlarging turns one place into several, which must not change the score.
+    enlarged = np.minimum(regridded(coarse, fine.shape), score := pool(coarse))
+    enlarged.flat[np.argsort(enlarged, axis=None)[-TOP_PLACES:]] = score
+    return np.maximum(enlarged, fine)
 
 
 def probability(logit: float) -> float:

@@ -169,3 +169,52 @@ def test_a_restarted_alarm_remembers(resumed):
 def test_the_camera_may_change_shape():
     clock = Clock()
     assert clock.show(120, scene(LEFT)) + clock.show(600, np.full((13, 17), -5.0), scene(LEFT)) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_tangle_whose_score_flickers_round_the_threshold_is_caught(seed):
+    rng, clock = np.random.default_rng(seed), Clock(5)
+    clock.show(120, scene())
+    assert DEFECT in kinds(clock.show(300, *(scene(LEFT, logit=level) for level in rng.uniform(-0.7, 2.6, 60))))
+
+
+def test_a_hand_that_keeps_moving_never_adds_up_but_a_tangle_that_rides_on_the_bed_does():
+    clock, corners = Clock(), [(0, 0), (9, 18), (0, 18), (9, 0)]
+    clock.show(120, scene())
+    assert clock.show(900, *(scene(corner, logit=6) for corner in corners for _ in range(6))) == []
+    assert DEFECT in kinds(clock.show(70, *(scene((row, 8)) for row in (3, 4, 5, 6, 5, 4))))
+
+
+def test_stronger_evidence_makes_up_for_more_gaps_but_never_shortens_the_hold():
+    def paused_after(*scenes):
+        clock = Clock(5)
+        clock.show(120, scene())
+        return dict(clock.show(900, *scenes)).get(DEFECT, np.inf)
+
+    weak, strong = (paused_after(*[scene(LEFT, logit=logit)] * 3, scene()) for logit in (1, 4))
+    assert paused_after(scene(LEFT, logit=20)) == 60 <= strong < weak
+
+
+@pytest.mark.parametrize("look", [0, 1])
+def test_either_look_is_enough_and_neither_has_a_veto(look):
+    alarm, signals = Alarm(WatchSpec(), THRESHOLDS, THRESHOLDS, bed_is_empty=True), {}
+    for now in range(0, 400, 2):
+        maps = [scene(LEFT) if look == at and now >= 200 else scene() for at in (0, 1)]
+        signals[alarm.update(now, maps[0], None if now % 20 else maps[1])] = now
+    assert signals[DEFECT] == 260
+
+
+def test_a_second_look_that_had_no_turn_in_the_grace_period_still_learns_the_scenery():
+    alarm = Alarm(WatchSpec(), THRESHOLDS, THRESHOLDS, bed_is_empty=True)
+    assert not any(alarm.update(now, scene(), scene(LEFT) if now % 120 == 100 else None) for now in range(0, 3000, 10))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_restart_at_any_moment_keeps_the_evidence_and_progress_is_whole_only_at_a_defect(seed):
+    rng, clock, again = np.random.default_rng(seed), Clock(5), Clock(5)
+    clock.show(120, scene())
+    clock.show(before := 5 * int(rng.integers(2, 12)), scene(LEFT))
+    assert 0 < clock.alarm.progress < 1
+    again.alarm.recall(json.loads(json.dumps(clock.alarm.memory())))
+    assert dict(again.show(70, scene(LEFT)))[DEFECT] == 65 - before
+    assert again.alarm.progress == 1
