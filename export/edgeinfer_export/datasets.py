@@ -25,6 +25,7 @@ class Still:
     split: str = ""
     defect_type: str = ""
     view: str = ""
+    outline: Path | None = None  # where its publisher saw the fault, as YOLO boxes or polygons
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ def read_stills(data: Path) -> list[Still]:
             _is_defect(row, "label"),
             row.get("group", row.get("path")),
             row.get("source", manifest.resolve().parent.name),
-            *(row.get(column).lower() for column in ("split", "defect_type", "view")),
+            split=row.get("split").lower(),
+            defect_type=row.get("defect_type").lower(),
+            view=row.get("view").lower(),
+            outline=row.path("outline") if row.get("outline") else None,
         )
         for row in read_table(manifest, ("path", "label"))
     ]

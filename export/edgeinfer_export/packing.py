@@ -20,7 +20,7 @@ _OLDEST_OPSET, _IR_VERSION, _NEWEST_OPSET_OF_IR = 13, 8, 18
 BACKEND_TOLERANCE = 0.05
 
 
-def add_onnx_stage(file: ModelFile, graph: onnx.ModelProto) -> None:
+def add_onnx_stage(file: ModelFile, graph: onnx.ModelProto, folder: str = "") -> None:
     graph = _portable(graph)
     data = graph.SerializeToString()
     plan = {
@@ -28,7 +28,7 @@ def add_onnx_stage(file: ModelFile, graph: onnx.ModelProto) -> None:
         "nodes": [_planned(node) for node in graph.graph.node],
     }
     stages = file.manifest.setdefault("stages", [])
-    name = f"stage{len(stages)}"
+    name = f"{folder}stage{len(stages)}"
     file.members |= {f"{name}.onnx": data, f"{name}.json": json.dumps(plan).encode()}
     stages.append(
         {

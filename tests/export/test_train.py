@@ -1,12 +1,11 @@
 """Brief training on rendered pictures. The two pretrained networks are replaced, so that nothing is downloaded."""
 
-import cv2
 import numpy as np
 import pytest
 import torch
 from edgeinfer_export import training
-from edgeinfer_export.con4vit import detector, exporting, stem, teacher
-from edgeinfer_export.con4vit.dinov2 import GRID
+from edgeinfer_export.con4vit import backbone, detector, exporting, stem, teacher
+from edgeinfer_export.con4vit.backbone import PATCH
 from edgeinfer_export.con4vit.gradcam import grad_cam
 from edgeinfer_export.con4vit.network import Detector, PaperNetwork
 from edgeinfer_export.training import Run, fit
@@ -14,18 +13,14 @@ from edgeinfer_export.training import Run, fit
 import edgeinfer
 from edgeinfer import EdgeinferError
 from edgeinfer.sources.images import read_image
+from edgeinfer.teach.teaching import as_example, teach
 from tests.support.footage import write_frames
 
 
-class EdgeTeacher:
-    def __init__(self, _device):
-        pass
-
-    def patches(self, rgb):
-        colour, detail = rgb / 64.0, np.abs(cv2.Laplacian(rgb, cv2.CV_64F)) / 10
-        return cv2.resize(np.dstack([colour, detail[..., :1]]), (GRID, GRID), interpolation=cv2.INTER_AREA).reshape(
-            GRID * GRID, -1
-        )
+def one_convolution(_pictures):
+    graph, weights = backbone.Graph(), np.random.default_rng(0).normal(0, 0.05, (24, 3, PATCH, PATCH))
+    graph.add("Conv", "image", weights, strides=[PATCH] * 2, outputs=["patches"])
+    return graph.finished({"image": 3}, ["patches"])
 
 
 @pytest.fixture
@@ -40,9 +35,15 @@ def test_the_papers_configuration_has_its_size():
     assert sum(parameter.numel() for parameter in PaperNetwork().parameters()) == 6_663_618
 
 
+def test_the_papers_attention_is_the_same_in_training_where_it_is_folded():
+    torch.manual_seed(0)
+    block, tokens = PaperNetwork().blocks[0], torch.randn(2, 20, 128)
+    assert torch.allclose(block.train()(tokens), block.eval()(tokens), atol=1e-5)
+
+
 @pytest.mark.parametrize("config", ["shipped", "paper"])
 def test_training_ends_in_a_checked_int8_file(cli, data, footage, tmp_path, monkeypatch, config):
-    monkeypatch.setattr(teacher, "Dinov2", EdgeTeacher)
+    monkeypatch.setattr(backbone, "int8_backbone", one_convolution)
     monkeypatch.setattr(detector, "pretrained_stem", lambda _: stem.Stem())
     monkeypatch.setattr(exporting, "_ANCHOR_BATCHES", 2)
     output, work = tmp_path / "mine.eim", tmp_path / "runs"
@@ -56,6 +57,29 @@ def test_training_ends_in_a_checked_int8_file(cli, data, footage, tmp_path, monk
     assert (model.predict(footage.frames[0]).places is not None) == (config == "shipped")
     assert cli("gradcam", work / "mine.pt", data / "defect/bad0/frame0.jpg", "-o", tmp_path / "cam.jpg").status == 0
     assert read_image(tmp_path / "cam.jpg").shape == (240, 320, 3)
+
+
+def test_a_second_look_is_added_to_a_model_and_can_be_taught(cli, data, footage, tmp_path, monkeypatch):
+    monkeypatch.setattr(backbone, "int8_backbone", one_convolution)
+    monkeypatch.delenv("EDGEINFER_SECOND_LOOK")
+    output, brief = tmp_path / "mine.eim", ("--steps", 5, "--crops", 60, "--rendered", 2, "--work", tmp_path / "runs")
+    result = cli("train", "second-look", data, "-o", output, *brief)
+    assert result.status == 0, result.err
+    model = edgeinfer.load(output)
+    assert model.predict(footage.frames[-1]).places.shape == (23, 31)
+    teach(model, [as_example(footage.frames[0], "ok")])[0].save(tmp_path / "taught.eim")
+    refused = cli("train", "second-look", data, "-o", output, "--model", tmp_path / "taught.eim")
+    assert refused.failed_with("not an untaught model")
+
+
+def test_an_outline_limits_where_the_fault_may_be(tmp_path):
+    (tmp_path / "box.txt").write_text("\ufeff0 0.25 0.75 0.1 0.1\r\n\r\n")
+    (tmp_path / "polygon.txt").write_text("0 0.2 0.7 0.3 0.7 0.3 0.8 0.2 0.8")
+    box, polygon = (teacher._outlined(tmp_path / name) for name in ("box.txt", "polygon.txt"))
+    assert np.array_equal(box, polygon) and box[16, 5] and box.mean() < 0.1
+    (tmp_path / "box.txt").write_text("0 0.25 0.75 0.1")
+    with pytest.raises(EdgeinferError, match="YOLO"):
+        teacher._outlined(tmp_path / "box.txt")
 
 
 def test_bad_data_is_named_before_training(cli, data, tmp_path):

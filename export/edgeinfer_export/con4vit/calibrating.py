@@ -1,41 +1,54 @@
-"""Chooses the two operating points on printers that training never saw."""
+"""Chooses a look's two operating points on printers that training never saw."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import islice
+
 import numpy as np
-import torch
 
 from edgeinfer.detect.alarm import DEFECT, Alarm
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.opening import TIMELAPSE_SECONDS, replay
 from edgeinfer.watch.spec import WatchSpec
-from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector
-from edgeinfer_export.datasets import WholePrint
+from edgeinfer_export.datasets import Still, WholePrint
 
 _FALSE_ALARM_RATE = 0.015
 # In logits. A pause needs more than a warning does, and more than the worst healthy print has ever shown.
 _LEAST_TO_PAUSE, _MARGIN = 0.5, 1.0
+_MARGIN_BEFORE_ONSET = 0.3  # smaller, because the first debris often shows before a failure's stated onset
 
 
-@torch.no_grad()
-def centre_scores(network: Detector, healthy: list[np.ndarray]) -> None:
-    """Shifts the network's output so that a score of 0.5 is passed by few healthy pictures."""
-    logits = [pool(network(torch.from_numpy(DETECTOR_INPUT.prepare(rgb)))[0].numpy()) for rgb in healthy]
-    network.encoder.shift(-max(float(np.quantile(logits, 1 - _FALSE_ALARM_RATE)), 0))
+def healthy_frames(dev: list[Still]) -> list[Still]:
+    """Posed photographs are easier than a webcam's frames, and would flatter the false-alarm rate."""
+    sound = [still for still in dev if not still.defect]
+    return [still for still in sound if still.view != "photo"] or sound
 
 
-def alarm_thresholds(model: Model, healthy: list[WholePrint]) -> dict[str, float]:
-    peak = max((_pausing_level(model, whole) for whole in healthy), default=0)
-    return {"warn": 0.5, "defect": round(probability(max(peak + _MARGIN, _LEAST_TO_PAUSE)), 3)}
+def centring(healthy: Iterable[np.ndarray]) -> float:
+    """From score maps, the shift of the logits after which few healthy pictures pass a score of 0.5."""
+    return -max(float(np.quantile([pool(score_map) for score_map in healthy], 1 - _FALSE_ALARM_RATE)), 0)
 
 
-def _pausing_level(model: Model, whole: WholePrint) -> float:
-    """The highest threshold, as a logit, at which this print would be paused."""
+def alarm_thresholds(look: Model, prints: list[WholePrint]) -> dict[str, float]:
+    levels = [
+        _pausing_level(look, whole) + (_MARGIN_BEFORE_ONSET if whole.defect else _MARGIN)
+        for whole in prints
+        if not whole.defect or whole.onset_frame
+    ]
+    return {"warn": 0.5, "defect": round(probability(max([*levels, _LEAST_TO_PAUSE]) if levels else _MARGIN), 3)}
+
+
+def _pausing_level(look: Model, whole: WholePrint) -> float:
+    """The highest threshold, as a logit, at which this print would be paused while it is healthy."""
     frames = replay(whole.path, whole.seconds_per_frame or TIMELAPSE_SECONDS)
-    timeline = [(seconds, model.predict(frame.rgb(model.input_size)).places) for _, seconds, frame in frames]
-    for level in np.arange(6, -_MARGIN, -0.1):
+    timeline = [
+        (seconds, look.run(look.prepare(frame.rgb(look.input.size_for)))["places"][0, 0])
+        for _, seconds, frame in islice(frames, whole.onset_frame if whole.defect else None)
+    ]
+    for level in np.arange(round(max(pool(score_map) for _, score_map in timeline), 1), -_MARGIN, -0.1):
         alarm = Alarm(WatchSpec(), {"warn": probability(min(level, 0)), "defect": probability(level)})
-        if any(places is not None and alarm.update(seconds, places) == DEFECT for seconds, places in timeline):
+        if any(alarm.update(seconds, score_map) == DEFECT for seconds, score_map in timeline):
             return float(level)
     return -_MARGIN

@@ -43,7 +43,7 @@ RECIPES = {"filament": Recipe(), "paste": Recipe("paste", dict.fromkeys(FAULTS["
 def gather(stills: list[Still], recipe: Recipe, cache: Path, left_out: frozenset[str] = frozenset()) -> list[Example]:
     """Photographs with the teacher's labels, and rendered prints. Nothing of a group in `left_out` is used."""
     stills = teacher.usable(stills)
-    examples = teacher.located([still for still in stills if still.group not in left_out], cache, best_device())
+    examples = teacher.locate([still for still in stills if still.group not in left_out], cache).examples()
     return examples + [example for example in rendered_examples(stills, recipe, cache) if example.group not in left_out]
 
 

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
+
+import torch
 
 from edgeinfer import __version__
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
-from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
 from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.images import read_image
-from edgeinfer_export.con4vit import calibrating, detector, exporting, paper
-from edgeinfer_export.con4vit.network import Detector, PaperNetwork
+from edgeinfer_export.con4vit import backbone, calibrating, detector, exporting, paper, second_look, teacher
+from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector, PaperNetwork
 from edgeinfer_export.con4vit.sampler import Sampler
+from edgeinfer_export.con4vit.second_look_file import with_second_look
 from edgeinfer_export.con4vit.stem import PRETRAINED
 from edgeinfer_export.datasets import Still, WholePrint
+from edgeinfer_export.packing import backend_gap
 from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.scene import Print
 from edgeinfer_export.training import Run, read_checkpoint
 
-_RENDERED_FOR_CALIBRATION = 200
+_RENDERED_FOR_CALIBRATION, _STILLS_ON_BOTH_BACKENDS = 200, 24
 
 
 def from_checkpoint(path: Path) -> Detector | PaperNetwork:
@@ -45,25 +50,56 @@ def shipped_configuration(
 ) -> ModelFile:
     examples = detector.gather(train, recipe, cache, left_out)
     network = detector.train(examples, recipe, run, start)
-    dev = [still for still in dev if still.view != "nozzle"]  # a view that the model is not for
-    sound = [still for still in dev if not still.defect]
-    # Posed photographs are easier than a webcam's frames, and would flatter the false-alarm rate.
-    healthy = [read_image(still.path) for still in [one for one in sound if one.view != "photo"] or sound]
+    dev = _of_the_bed(dev)
+    healthy = [read_image(still.path) for still in calibrating.healthy_frames(dev)]
     if recipe.material == "paste":
         seeds = range(FIRST_UNSEEN_SEED - _RENDERED_FOR_CALIBRATION, FIRST_UNSEEN_SEED)
         healthy += [Print(seed, "paste").webcam_frame((seed % 10 + 1) / 10) for seed in seeds]
-    calibrating.centre_scores(network, healthy)
+    with torch.no_grad():
+        images = (torch.from_numpy(DETECTOR_INPUT.prepare(rgb)) for rgb in healthy)
+        network.encoder.shift(calibrating.centring(network(image)[0].numpy() for image in images))
     sampler = Sampler(examples, recipe.pasting)
     file = exporting.detector_file(network, sampler, name)
     exporting.add_anchors(file, network, sampler)
     file.manifest |= {
-        "thresholds": calibrating.alarm_thresholds(Model(file), [whole for whole in dev_prints if not whole.defect]),
+        "thresholds": calibrating.alarm_thresholds(Model(file), dev_prints),
         "may_pause": recipe.material == "filament",  # no real paste has been seen in training
         "provenance": _provenance(train, run)
         | {"pretrained": PRETRAINED, "rendered": {recipe.material: recipe.prints}},
         "results": exporting.checked(file, lambda image: probability(pool(network(image)[0].numpy())), dev),
     }
     return file
+
+
+def second_look_configuration(
+    first: ModelFile,
+    train: list[Still],
+    dev: list[Still],
+    dev_prints: list[WholePrint],
+    recipe: second_look.Recipe,
+    run: Run,
+    cache: Path,
+) -> ModelFile:
+    """`first` with a new second look. Both looks' thresholds are set again."""
+    located = teacher.locate(teacher.usable(train), cache)
+    sets = second_look.described(located, recipe, cache)
+    head, describer = second_look.train(sets, run), located.describer
+    healthy = [read_image(still.path) for still in calibrating.healthy_frames(_of_the_bed(dev))]
+    head.shift(calibrating.centring(second_look.score_map(head, describer, rgb, cache) for rgb in healthy))
+    file = with_second_look(first, describer.graph, head, sets[0])
+    model, inner = Model(file), file.manifest[SECOND_LOOK]
+    assert model.second_look
+    file.manifest["thresholds"] = calibrating.alarm_thresholds(model, dev_prints)
+    inner["thresholds"] = calibrating.alarm_thresholds(model.second_look, dev_prints)
+    inner["provenance"] = _provenance(train, run) | {"pretrained": backbone.PRETRAINED} | asdict(recipe)
+    compared = [read_image(still.path) for still in dev[:: -(-len(dev) // _STILLS_ON_BOTH_BACKENDS)]]
+    inner["results"] = {"backend_largest_score_gap": round(backend_gap(file, compared), 4)}
+    return file
+
+
+def _of_the_bed(stills: list[Still]) -> list[Still]:
+    """The model is not for a camera at the nozzle."""
+    return [still for still in stills if still.view != "nozzle"]
 
 
 def paper_configuration(name: str, train: list[Still], dev: list[Still], run: Run) -> ModelFile:

@@ -14,9 +14,16 @@ from edgeinfer_export.render.scene import Print
 
 
 def rendered(
-    material: str, fault: str, seeds: range, backdrops: list[Example], cache: Path, lookalikes: bool = True
+    material: str,
+    fault: str,
+    seeds: range,
+    backdrops: list[Example],
+    cache: Path,
+    lookalikes: bool = True,
+    young: bool = False,
 ) -> list[Example]:
-    examples = []
+    """`young` gives larger pictures of faults that have only just begun, in which a lone strand counts."""
+    examples, size, ages = [], (400, 300) if young else (320, 240), (0.015, 0.16) if young else (0.04, 0.25)
     for seed in tqdm(seeds, f"rendering {fault}", disable=None):
         rng = np.random.default_rng([seed, 7])
         backdrop = backdrops[rng.integers(len(backdrops))] if backdrops and rng.random() < 0.6 else None
@@ -24,21 +31,36 @@ def rendered(
 
         def render(seed: int = seed, photo: np.ndarray | None = photo, rng: np.random.Generator = rng) -> np.ndarray:
             onset = rng.uniform(0.1, 0.75)
-            scene = Print(seed, material, fault, onset=onset, backdrop=photo, lookalikes=lookalikes)
-            healthy = Print(seed, material, backdrop=photo, lookalikes=lookalikes)
-            frames = healthy.frame(rng.uniform(0.03, 1)), scene.frame(onset + rng.uniform(0.04, 0.25))
+            scene = Print(seed, material, fault, onset=onset, size=size, backdrop=photo, lookalikes=lookalikes)
+            healthy = Print(seed, material, size=size, backdrop=photo, lookalikes=lookalikes)
+            frames = healthy.frame(rng.uniform(0.03, 1)), scene.frame(onset + rng.uniform(*ages))
             return np.stack([np.dstack([frame.rgb, frame.faults]) for frame in frames])
 
-        name = f"{material}-{fault}-{seed}-{lookalikes:d}-{'drawn' if photo is None else digest(photo)[:10]}.npy"
+        name = (
+            f"{material}-{fault}-{seed}-{lookalikes:d}{young:d}-{'drawn' if photo is None else digest(photo)[:10]}.npy"
+        )
         healthy, failed = cached(cache / f"rendered-{__version__}" / name, render)
         group = f"rendered {seed}" if backdrop is None else backdrop.group
         examples.append(Example(healthy[..., :3].copy(), None, "rendered healthy", group))
-        examples.append(Example(failed[..., :3].copy(), _marks(failed[..., 3]), "rendered failed", group))
+        examples.append(
+            Example(failed[..., :3].copy(), _marks(failed[..., 3], 10 if young else 14), "rendered failed", group)
+        )
     return examples
 
 
-def _marks(faults: np.ndarray) -> np.ndarray:
-    """A lone strand is left in doubt; a place is faulty once strands cover a fair share of it."""
-    surely = cv2.blur(faults, (17, 17)) > 14
+def stringy(seeds: range, backdrops: list[Example]) -> list[Example]:
+    examples = []
+    for seed in tqdm(seeds, "rendering stringing", disable=None):
+        rng = np.random.default_rng([seed, 8])
+        backdrop = backdrops[rng.integers(len(backdrops))] if backdrops and rng.random() < 0.6 else None
+        scene = Print(seed, size=(400, 300), backdrop=backdrop and backdrop.rgb, stringy=True)
+        group = backdrop.group if backdrop else f"rendered {seed}"
+        examples.append(Example(scene.frame(rng.uniform(0.4, 1)).rgb, None, "rendered healthy", group))
+    return examples
+
+
+def _marks(faults: np.ndarray, cover: int) -> np.ndarray:
+    """A place is faulty once strands take up `cover` of it, out of 255. Below that it is left in doubt."""
+    surely = cv2.blur(faults, (17, 17)) > cover
     perhaps = cv2.dilate((faults > 0).astype(np.uint8), np.ones((9, 9), np.uint8))
     return np.dstack([surely, perhaps]).astype(np.uint8) * 255

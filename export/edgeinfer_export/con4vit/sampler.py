@@ -52,18 +52,22 @@ class Sampler:
 
     def _draw(self, rng: Generator, example: Example, side: int) -> tuple[np.ndarray, np.ndarray]:
         if self._scenes and "rendered" not in example.kind and rng.random() < self._pasting:
-            scene, _ = _crop(rng, self._scenes[rng.integers(len(self._scenes))], side, rng.uniform(0.6, 1.1))
-            rgb, marks = _paste(rng, example, scene)
+            scene, _ = crop(rng, self._scenes[rng.integers(len(self._scenes))], side, rng.uniform(0.6, 1.1))
+            rgb, marks = paste(rng, example, scene, int(rng.integers(56, 129)), 0.3)
         else:
-            rgb, marks = _crop(rng, example, side, np.exp(rng.uniform(np.log(0.55), np.log(1.2))))
-        shares = marks.reshape(side // STRIDE, STRIDE, side // STRIDE, STRIDE, 2).mean((1, 3)) / 255
-        labels = np.where(shares[..., 0] > 0.35, 1, np.where(shares[..., 1] > 0.02, -1, 0))
-        return _degrade(rng, _captioned(rng, rgb) if rng.random() < 0.15 else rgb), labels
+            rgb, marks = crop(rng, example, side, np.exp(rng.uniform(np.log(0.55), np.log(1.2))))
+        return degrade(rng, captioned(rng, rgb) if rng.random() < 0.15 else rgb), place_labels(marks, STRIDE)
 
 
-def _crop(rng: Generator, example: Example, side: int, scale: float) -> tuple[np.ndarray, np.ndarray]:
+def place_labels(marks: np.ndarray, stride: int) -> np.ndarray:
+    shares = marks.reshape(len(marks) // stride, stride, -1, stride, 2).mean((1, 3)) / 255
+    return np.where(shares[..., 0] > 0.35, 1, np.where(shares[..., 1] > 0.02, -1, 0))
+
+
+def crop(rng: Generator, example: Example, side: int, scale: float) -> tuple[np.ndarray, np.ndarray]:
     stretch = np.exp(rng.uniform(-0.25, 0.25))
-    rgb = cv2.resize(example.rgb, None, fx=scale * stretch, fy=scale / stretch, interpolation=cv2.INTER_AREA)
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    rgb = cv2.resize(example.rgb, None, fx=scale * stretch, fy=scale / stretch, interpolation=how)
     size = np.array(rgb.shape[1::-1])
     marks = np.zeros((*rgb.shape[:2], 2), np.uint8) if example.marks is None else cv2.resize(example.marks, tuple(size))
     faulty = np.argwhere(marks[::4, ::4, 0] > 127)[:, ::-1] * 4
@@ -88,10 +92,11 @@ def _busy_spot(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     return (np.array([column, row]) + 0.5) / 8 * rgb.shape[1::-1]
 
 
-def _paste(rng: Generator, example: Example, scene: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Healthy examples are pasted too, so that a seam says nothing."""
-    side = int(rng.integers(56, 129))
-    patch, patch_marks = _crop(rng, example, side, max(0.3, side / min(example.rgb.shape[:2])) * rng.uniform(1, 1.4))
+def paste(
+    rng: Generator, example: Example, scene: np.ndarray, side: int, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Healthy examples are pasted too, so that a seam says nothing. `least` is the smallest scale."""
+    patch, patch_marks = crop(rng, example, side, max(least, side / min(example.rgb.shape[:2])) * rng.uniform(1, 1.4))
     ramp = np.clip(np.minimum(np.arange(side), np.arange(side)[::-1]) / (0.16 * side), 0, 1)
     opacity = np.outer(ramp, ramp)[..., None]
     top, left = rng.integers(0, len(scene) - side + 1, 2)
@@ -102,7 +107,7 @@ def _paste(rng: Generator, example: Example, scene: np.ndarray) -> tuple[np.ndar
     return rgb, marks
 
 
-def _captioned(rng: Generator, rgb: np.ndarray) -> np.ndarray:
+def captioned(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     """A time stamp or a watermark: thin curly strokes that are no strands."""
     ink = rgb.copy()
     text = "".join(rng.choice(list(2 * string.ascii_lowercase + string.digits + "@:&SG  "), rng.integers(6, 20)))
@@ -113,7 +118,7 @@ def _captioned(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     return cv2.addWeighted(ink, opacity, np.ascontiguousarray(rgb), 1 - opacity, 0)
 
 
-def _degrade(rng: Generator, rgb: np.ndarray) -> np.ndarray:
+def degrade(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     rgb = np.ascontiguousarray(rgb[..., rng.permutation(3)] if rng.random() < 0.4 else rgb)
     levels = (np.arange(256)[:, None] / 255) ** np.exp(rng.normal(0, 0.22)) * np.exp(rng.normal(0, 0.07, 3))
     haze = rng.uniform(0, 0.25) * (rng.random() < 0.3)

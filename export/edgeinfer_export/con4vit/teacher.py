@@ -1,14 +1,15 @@
 """Finds where the fault is in photographs that are labelled only as a whole.
 
 A small head on DINOv2's patches learns that some patches of each failed print, and none of a healthy one, are
-faulty. Its answers become model-made location labels. Each photograph is labelled by a head that never saw its
+faulty; where a publisher outlined the fault, they lie inside the outline.
+Its answers become model-made location labels. Each photograph is labelled by a head that never saw its
 group: one that did would learn the print by heart, and mark frames in which nothing has gone wrong yet.
 """
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -18,8 +19,9 @@ from torch import nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.sources.images import read_image
-from edgeinfer_export.con4vit.dinov2 import GRID, Dinov2
+from edgeinfer_export.con4vit.backbone import PATCH, WIDTH, Describer, cached_describer
 from edgeinfer_export.con4vit.examples import Example, cached, digest
 from edgeinfer_export.datasets import Still, folds, thinned
 
@@ -27,43 +29,88 @@ COSMETIC = ("warping", "surface_other")  # no reason to pause, so they count as 
 _UNCLEAR = ("stringing", "broken_part", "no_bottom")  # neither healthy nor visible as a failure in one frame
 _STILLS_A_GROUP = 30
 _FOLDS = 4
-_LONGEST_SIDE = 400
+GRID = 22
 
 
 def usable(stills: list[Still]) -> list[Still]:
     return thinned([still for still in stills if still.defect_type not in _UNCLEAR], _STILLS_A_GROUP)
 
 
-def photograph(still: Still) -> np.ndarray:
+def is_failed(still: Still) -> bool:
+    return still.defect and still.defect_type not in COSMETIC
+
+
+def photograph(still: Still, longest_side: int = 400) -> np.ndarray:
     rgb = read_image(still.path)
-    scale = _LONGEST_SIDE / max(rgb.shape)
+    scale = longest_side / max(rgb.shape)
     return rgb if scale >= 1 else cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
 
-def located(stills: list[Still], cache: Path, device: torch.device) -> list[Example]:
-    teacher = functools.cache(lambda: Dinov2(device))
-    pictures = [photograph(still) for still in stills]
-    features = [
-        cached(cache / "dinov2" / f"{digest(rgb)}.npy", lambda rgb=rgb: teacher().patches(rgb))  # type: ignore[misc]
-        for rgb in tqdm(pictures, "teacher", disable=None)
-    ]
-    failed = np.array([still.defect and still.defect_type not in COSMETIC for still in stills])
-    patches, groups = torch.from_numpy(np.stack(features)), np.array([still.group for still in stills])
+@dataclass
+class Located:
+    describer: Describer
+    stills: list[Still]
+    patches: np.ndarray  # int8 (stills, GRID, GRID, channels)
+    chances: np.ndarray  # of a fault in each patch; 0 outside the outline
+    outlines: np.ndarray  # the patches that may hold the fault: all of them if its publisher drew none
+
+    @property
+    def is_found(self) -> np.ndarray:
+        return (self.chances > 0.7).sum((1, 2)) >= 3
+
+    def examples(self, longest_side: int = 400) -> list[Example]:
+        examples = []
+        for still, chance, is_found in zip(self.stills, self.chances, self.is_found, strict=True):
+            rgb = photograph(still, longest_side)
+            if is_failed(still) and is_found:
+                examples.append(Example(rgb, marks_of(chance, rgb.shape), "failed", still.group))
+            elif not still.defect:
+                examples.append(Example(rgb, None, "healthy", still.group))
+            elif not is_failed(still) and chance.max() < 0.5:  # some cosmetic faults come with loose strands
+                examples.append(Example(rgb, None, "cosmetic", still.group))
+        return examples
+
+
+def locate(stills: list[Still], cache: Path) -> Located:
+    describer = cached_describer([still.path for still in stills], cache)
+
+    def described(still: Still) -> np.ndarray:
+        rgb = read_image(still.path)
+        return cached(
+            cache / describer.name / f"{digest(rgb)}.npy", lambda: describer.patches(rgb, (GRID * PATCH,) * 2)
+        )
+
+    patches = np.stack([described(still) for still in tqdm(stills, "teacher", disable=None)])
+    deepest = torch.from_numpy(np.ascontiguousarray(patches[..., -WIDTH:])).flatten(1, 2)
+    outlines = np.stack([_outlined(still.outline) for still in stills])
+    failed, groups = np.array([is_failed(still) for still in stills]), np.array([still.group for still in stills])
     chances = np.zeros((len(stills), GRID, GRID), np.float32)
     for held_out in folds(groups, failed, _FOLDS):
-        chances[held_out] = _chances(_fit(patches, failed & ~held_out, ~failed & ~held_out, groups), patches[held_out])
-    examples = []
-    for still, rgb, chance, is_failed in zip(stills, pictures, chances, failed, strict=True):
-        if is_failed and (chance > 0.7).sum() >= 3:
-            examples.append(Example(rgb, _marks(chance, rgb), "failed", still.group))
-        elif not still.defect:
-            examples.append(Example(rgb, None, "healthy", still.group))
-        elif not is_failed and chance.max() < 0.5:  # some cosmetic faults come with loose strands
-            examples.append(Example(rgb, None, "cosmetic", still.group))
-    return examples
+        head = _fit(deepest, torch.from_numpy(outlines).flatten(1), failed & ~held_out, ~failed & ~held_out, groups)
+        chances[held_out] = _chances(head, deepest[held_out])
+    return Located(describer, stills, patches, chances * outlines, outlines)
 
 
-def _fit(features: torch.Tensor, failed: np.ndarray, healthy: np.ndarray, groups: np.ndarray) -> nn.Module:
+def _outlined(file: Path | None) -> np.ndarray:
+    """Each line is a class and then, as shares of the picture, a box's centre and size or a polygon's corners."""
+    if file is None:
+        return np.ones((GRID, GRID), bool)
+    side = GRID * PATCH
+    drawn = np.zeros((side, side), np.uint8)
+    try:
+        for line in filter(str.strip, file.read_text("utf-8-sig").splitlines()):
+            points = np.array(line.split()[1:], float).reshape(-1, 2)
+            if len(points) == 2:
+                points = points[0] + points[1] / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+            cv2.fillPoly(drawn, [(points * side).astype(np.int32)], 1)
+    except (OSError, ValueError, cv2.error) as error:
+        raise EdgeinferError(f"{file} does not hold YOLO boxes or polygons") from error
+    return cv2.dilate(drawn.reshape(GRID, PATCH, GRID, PATCH).max((1, 3)), np.ones((3, 3), np.uint8)) > 0
+
+
+def _fit(
+    features: torch.Tensor, outlines: torch.Tensor, failed: np.ndarray, healthy: np.ndarray, groups: np.ndarray
+) -> nn.Module:
     rng = np.random.default_rng(0)
     head = nn.Linear(features.shape[2], 1)
     nn.init.zeros_(head.weight)
@@ -72,13 +119,13 @@ def _fit(features: torch.Tensor, failed: np.ndarray, healthy: np.ndarray, groups
     sizes = Counter(groups)
     odds = np.array([sizes[group] ** -0.5 for group in groups])
     for step in range(500):
-        bad, good = (
-            head(features[rng.choice(len(odds), 16, p=odds * side / (odds * side).sum())].float())[..., 0]
-            for side in (failed, healthy)
-        )
+        chosen = [rng.choice(len(odds), 16, p=odds * side / (odds * side).sum()) for side in (failed, healthy)]
+        bad, good = (head(features[side] * Describer.STEP)[..., 0] for side in chosen)
+        inside = outlines[chosen[0]]
         count = 60 if step < 100 else 12  # first the broad difference, then only what every failure has
         loss = (
-            F.softplus(-bad.topk(count).values).mean()
+            F.softplus(-bad.masked_fill(~inside, -20).topk(count).values.clamp(min=-19)).mean()
+            + (F.softplus(bad) * ~inside).mean()
             + F.softplus(good.topk(12).values).mean()
             + F.softplus(good).mean()
         )
@@ -90,10 +137,14 @@ def _fit(features: torch.Tensor, failed: np.ndarray, healthy: np.ndarray, groups
 
 @torch.no_grad()
 def _chances(head: nn.Module, features: torch.Tensor) -> np.ndarray:
-    return torch.cat([head(batch.float()).sigmoid() for batch in features.split(64)]).reshape(-1, GRID, GRID).numpy()
+    return (
+        torch.cat([head(batch * Describer.STEP).sigmoid() for batch in features.split(64)])
+        .reshape(-1, GRID, GRID)
+        .numpy()
+    )
 
 
-def _marks(chance: np.ndarray, rgb: np.ndarray) -> np.ndarray:
-    smooth = cv2.resize(chance, rgb.shape[1::-1])
-    perhaps = cv2.dilate((smooth > 0.15).astype(np.uint8), np.ones((15, 15), np.uint8))
+def marks_of(chance: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    smooth = cv2.resize(chance, shape[1::-1])
+    perhaps = cv2.dilate((smooth > 0.15).astype(np.uint8), np.ones((max(shape) // 20 + 1,) * 2, np.uint8))
     return np.dstack([smooth > 0.5, perhaps]).astype(np.uint8) * 255

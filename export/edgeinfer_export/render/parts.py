@@ -52,6 +52,21 @@ def skirt(rng: Generator, part: Part, colour: np.ndarray) -> Beads:
     return Beads.of(along(np.column_stack([reach, np.zeros(80)]), 0.3), rng.uniform(0.25, 0.6), colour)
 
 
+def stringing(rng: Generator, part: Part, colour: np.ndarray) -> Beads:
+    """Ooze drawn out by travel moves: fine, level and nearly straight. Ugly, but no reason to pause."""
+    walls, threads = part.walls.centre, []
+    parked = np.append(rng.normal(0, 60, 2), 0)  # where a timelapse sends the head, which brings whiskers back
+    for start in walls[rng.integers(len(walls), size=int(np.exp(rng.uniform(np.log(15), np.log(250)))))]:
+        level = walls[np.abs(walls[:, 2] - start[2]) < 0.6]
+        end = level[rng.integers(len(level))]
+        if rng.random() < 0.3:
+            start = level[(level @ parked).argmax()]
+            end = start + parked / np.linalg.norm(parked) * rng.uniform(2, 10) + rng.normal(0, 1.5, 3)
+        middle = (start + end) / 2 - (0, 0, abs(rng.normal(0, 0.06)) * np.linalg.norm(end - start))
+        threads.append(curve(np.stack([start, middle, end]), 0.15))
+    return Beads.of(np.concatenate(threads), rng.uniform(0.04, 0.12), colour)
+
+
 def solid(rng: Generator, colour: np.ndarray, holes: bool = False) -> Part:
     """A vase, a box or a lumpy figure, from its signed distance on a voxel grid."""
     size = rng.uniform((10, 10, 5), (42, 28, 52)).astype(np.float32)

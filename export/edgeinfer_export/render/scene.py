@@ -40,6 +40,7 @@ class Print:
         backdrop: np.ndarray | None = None,
         lookalikes: bool = True,
         strand: float | None = None,
+        stringy: bool = False,
     ) -> None:
         """`backdrop` is a photograph to print in front of. `lookalikes` adds lattices, supports, cables and clips."""
         if fault is not None and fault not in FAULTS[material]:
@@ -64,6 +65,8 @@ class Print:
             self._part = parts.Part(paste.toolpath(rng, self._colour))
         else:
             self._part = parts.any_part(rng, self._colour, intricate=lookalikes)
+        if stringy:
+            self._part.walls = Beads.join([self._part.walls, parts.stringing(rng, self._part, self._colour)])
         self._on_bed = [parts.skirt(rng, self._part, self._colour)] if lookalikes and rng.random() < 0.4 else []
         self._cables = machine.cables(rng) if lookalikes and rng.random() < 0.7 else None
         self._head = machine.Head(rng, self._is_paste) if rng.random() < (0.8 if backdrop is None else 0.2) else None

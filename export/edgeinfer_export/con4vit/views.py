@@ -1,0 +1,53 @@
+"""Draws the second look's training crops: what a webcam makes of the examples, near and far, in any light."""
+
+from __future__ import annotations
+
+import math
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from edgeinfer_export.con4vit.backbone import INPUT, PATCH
+from edgeinfer_export.con4vit.examples import Example
+from edgeinfer_export.con4vit.sampler import Sampler, captioned, crop, degrade, paste, place_labels
+from edgeinfer_export.render.optics import through_webcam
+
+SIDE = 16 * PATCH
+
+
+class Views(Sampler):
+    def one(self, rng: Generator) -> tuple[int, np.ndarray, np.ndarray]:
+        """The example's number, a crop of it, and the crop's labels."""
+        index = int(rng.choice(len(self._examples), p=self._odds))
+        example = self._examples[index]
+        if self._scenes and rng.random() < self._pasting * (0.4 if "rendered" in example.kind else 1):
+            scene = self._scenes[rng.integers(len(self._scenes))]
+            backdrop, _ = crop(rng, scene, SIDE, _scale(rng, scene))
+            rgb, marks = paste(rng, example, backdrop, int(_between(rng, 40, 160)), 0.14)
+        else:
+            rgb, marks = crop(rng, example, SIDE, _scale(rng, example))
+        rgb = np.ascontiguousarray(captioned(rng, rgb) if rng.random() < 0.1 else rgb)
+        if rng.random() < 0.2:
+            rgb = _in_poor_light(rng, rgb)
+        # A small or soft camera's frames are enlarged for the second look, noise and all.
+        small = round(SIDE * rng.uniform(0.6, 0.9)) if rng.random() < 0.35 else SIDE
+        rgb = degrade(rng, cv2.resize(rgb, (small, small), interpolation=cv2.INTER_AREA))
+        return index, rgb, place_labels(marks, PATCH)
+
+
+def _between(rng: Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def _scale(rng: Generator, example: Example) -> float:
+    as_judged = math.sqrt(INPUT.height * INPUT.width / example.rgb[..., 0].size)
+    return as_judged * _between(rng, 0.6, 1.35)
+
+
+def _in_poor_light(rng: Generator, rgb: np.ndarray) -> np.ndarray:
+    """Under coloured LEDs, or dim."""
+    if rng.random() < 0.6:
+        lamp = rng.permutation([1, rng.uniform(0.1, 1), rng.uniform(0.1, 0.5)])
+        return ((0.6 * rgb + 0.4 * rgb.max(2, keepdims=True)) * lamp).astype(np.uint8)
+    return through_webcam(rgb, rng, exposure=rng.uniform(0.3, 0.6), noise=rng.uniform(0, 4))
