@@ -1,6 +1,6 @@
-"""The real healthy dev prints, with something done to the picture from halfway on.
+"""The real healthy prints of a split, with something done to the picture from halfway on.
 
-python benchmarks/upsets.py DATA
+python benchmarks/upsets.py DATA [dev|test]
 """
 
 import sys
@@ -40,14 +40,16 @@ UPSETS = {
 }
 
 model = edgeinfer.load("con4vit")
-healthy = [whole for whole in prints_beside(Path(sys.argv[1])) if whole.split == "dev" and not whole.defect]
+data, split = Path(sys.argv[1]), (sys.argv[2:] or ["dev"])[0]
+healthy = [whole for whole in prints_beside(data) if whole.split == split and not whole.defect]
 footage = [[frame.rgb() for _, _, frame in replay(whole.path, 30)] for whole in healthy]
-print(f"| upset, on {len(footage)} prints | frames not seen | warnings | pauses |\n|---|---|---|---|")
+print(f"| upset, on {len(footage)} prints | frames not seen | warnings | paused |\n|---|---|---|---|")
 for name, upset in UPSETS.items():
     results = []
-    for pictures in footage:
+    for whole, pictures in zip(healthy, footage, strict=True):
         frames = ((i, 30 * i, Frame(upset(rgb) if 2 * i >= len(pictures) else rgb)) for i, rgb in enumerate(pictures))
-        results.append(prints.follow(Judge(model), frames, PrintResult("", None, None)))
+        results.append(prints.follow(Judge(model), frames, PrintResult(whole.group, None, None)))
     total, blind = prints.totals(results), sum(result.scores.count(None) for result in results)
     upset_frames = sum(len(pictures) // 2 for pictures in footage)
-    print(f"| {name} | {blind / upset_frames:.0%} | {total['false_warnings']} | {total['false_pauses']} |", flush=True)
+    paused = ", ".join(f"`{result.name}`" for result in results if result.false_pauses) or "none"
+    print(f"| {name} | {blind / upset_frames:.0%} | {total['false_warnings']} | {paused} |", flush=True)

@@ -1,7 +1,9 @@
-"""The shipped model on real dev data, where that lies beside the checkout."""
+"""The shipped model on real dev data, where that lies beside the checkout. The long runs take the first look alone."""
 
 import pytest
 
+from edgeinfer.detect.judge import Judge
+from edgeinfer.sources.opening import replay
 from tests.support.programs import ROOT
 
 DATA = ROOT.parent / "shared/data/prints"
@@ -17,5 +19,12 @@ def test_pooled_auc(cli, tmp_path):
 
 def test_whole_prints(cli, tmp_path):
     *prints, total = cli("eval", "--prints", DATA / "sequences.csv", "--json", "-o", tmp_path / "r.html").objects
-    assert (total["healthy_prints"], total["false_pauses"]) == (14, 0)
+    assert (total["healthy_prints"], total["false_pauses"]) == (15, 0)
     assert [0 <= one["delay_frames"] <= 10 for one in prints if one["print"] == "honeycomb"] == [True]
+
+
+@pytest.mark.parametrize(("name", "onset", "latest"), [("obico_tangle", 121, 129), ("honeycomb", 58, 61)])
+def test_both_looks_pause_a_real_failure_early_but_not_before_it(both_looks, name, onset, latest):
+    judge, frames = Judge(both_looks), replay(DATA / "sequences" / name, 30)
+    shown = ((at, seconds, frame) for at, seconds, frame in frames if at < 2 or onset - 6 <= at <= latest)
+    assert onset <= next(at for at, seconds, frame in shown if judge.judge(frame, seconds).signal == "defect")

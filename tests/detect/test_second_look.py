@@ -1,0 +1,59 @@
+"""The shipped detector with both its looks. Each look takes a third of a second, so there are few."""
+
+import numpy as np
+import pytest
+from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
+from edgeinfer_export.render.scene import Print
+
+from edgeinfer.detect.judge import Judge
+from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.score_map import pool
+from edgeinfer.sources.frames import Frame
+from edgeinfer.sources.view import Box, Orientation
+from edgeinfer.teach.teaching import as_example, teach, untaught
+from edgeinfer.watch.spec import WatchSpec
+from tests.support.programs import ROOT
+
+
+def test_it_pauses_on_loops_that_the_first_look_misses(both_looks, model):
+    scene = Print(FIRST_UNSEEN_SEED + 7033, fault="spaghetti", onset=0.5, growth=1 / 30, strand=3000)
+    frames = [Frame(scene.webcam_frame(0.5 + seconds / 3600)) for seconds in (-90, -60, -30, 30, 45, 60)]
+    for detector, expected in ((both_looks, "defect"), (model, None)):
+        judge = Judge(detector)
+        assert [judge.judge(frame, 30 * at).signal for at, frame in enumerate(frames)][-1] == expected
+
+
+def test_the_numpy_back_end_is_the_same_detector(both_looks, footage):
+    fast, portable = (
+        Model(both_looks.file, backend=backend).second_look.predict(footage.frames[-1]).places
+        for backend in ("onnxruntime", "numpy")
+    )
+    assert pool(fast) > 0
+    assert abs(pool(fast) - pool(portable)) < 0.4 and np.abs(fast - portable).mean() < 0.2
+
+
+def test_a_close_up_of_the_print_area_is_drawn_where_it_belongs_in_a_turned_picture(both_looks, footage):
+    wide, peaks = Frame(np.hstack([footage.frames[0], footage.frames[-1]])), []
+    for area in (None, Box(0.5, 0, 1, 1)):
+        judge = Judge(both_looks, WatchSpec(area=area))
+        judge.orientation = Orientation(flip_h=True, turns=1)
+        places = judge.look(wide).prediction.places
+        peaks.append((np.argwhere(places > 0).mean(0) + 0.5) / places.shape)
+    assert peaks[0] == pytest.approx(peaks[1], abs=0.07)
+
+
+def test_a_false_alarm_is_unlearned_by_both_looks_and_teaching_can_be_taken_off(both_looks, footage, tmp_path):
+    file, lesson = teach(both_looks, [as_example(rgb, "ok") for rgb in footage.frames[-3::2]])
+    file.save(tmp_path / "taught.eim")
+    taught = Model(ModelFile.open(tmp_path / "taught.eim"))
+    assert (lesson.before.false_alarms, taught.predict(footage.frames[-2]).label) == (2, "ok")
+    assert (untaught(taught.file).manifest, untaught(taught.file).members) == (
+        both_looks.file.manifest,
+        both_looks.file.members,
+    )
+    assert Model(untaught(taught.file.without_second_look())).second_look is None
+
+
+def test_the_shipped_models_are_within_20_mb():
+    assert sum(file.stat().st_size for file in (ROOT / "edgeinfer/models").glob("*.eim")) <= 20e6
