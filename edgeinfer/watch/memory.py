@@ -26,7 +26,7 @@ class PrintMemory:
 
     def recall(self, status: PrinterStatus) -> None:
         memory, alert = self._earlier, self._alerts.last
-        if memory and status.continues(memory["job"], memory["elapsed"]):
+        if memory and status.continues(memory["job"], memory["elapsed"]) and not _has_gone_back(status, memory):
             self._alerts.recall(memory, alert if alert and alert["id"] == memory["alert"] else None)
 
     def save(self, status: PrinterStatus | None, *, even_if_unchanged: bool = False) -> None:
@@ -38,7 +38,8 @@ class PrintMemory:
         key = (status.job, status.state == IDLE, alarms, self._alerts.muted, alert, self._loops[0].alarms.job)
         if key != self._saved or even_if_unchanged:
             self._saved = key
-            memory = {"job": status.job, "elapsed": status.elapsed or 0, **self._alerts.memory()}
+            memory = {"job": status.job, "elapsed": status.elapsed or 0, "progress": status.progress}
+            memory |= self._alerts.memory()
             self._history.remember(_PRINT, None if status.state == IDLE else memory)
 
     def announce_owed(self, events: Events) -> None:
@@ -50,3 +51,8 @@ class PrintMemory:
                     self._history.add(owed, None, [])
                 events.emit(event, **owed)
                 self._history.remember(_OWED, None)
+
+
+def _has_gone_back(status: PrinterStatus, memory: Record) -> bool:
+    """Some printers tell no time, and then only this shows that the same file was started again."""
+    return status.elapsed is None and status.progress is not None and status.progress < (memory.get("progress") or 0)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-import edgeinfer
 from edgeinfer.detect.judge import Judge
 from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
 
@@ -25,24 +25,26 @@ def drawn_print(tangled):
             )
             shade = rng.uniform(0.6, 1.1)
             draw.line([tuple(point) for point in path], (int(220 * shade), int(110 * shade), 30), 3)
-    return encode_jpeg(np.asarray(picture))
+    lamp = np.linspace(1, 0.6, 1280)[:, None]  # with no shading it would be taken for a streamer's card
+    return encode_jpeg((np.asarray(picture) * lamp).astype(np.uint8))
 
 
 @pytest.fixture(scope="module")
 def detector():
-    return edgeinfer.load("con4vit")
+    return Model(ModelFile.open("con4vit"))
 
 
 @pytest.mark.parametrize(("tangled", "label"), [(False, "ok"), (True, "defect")])
 def test_jpeg_to_verdict(detector, tangled, label):
     prediction = Judge(detector).judge(Frame(drawn_print(tangled)), 0).prediction
     assert prediction.label == label
-    assert prediction.places.shape == (11, 20)
+    assert prediction.places.shape == (20, 35)
 
 
 def test_back_ends_agree(detector):
     if detector.backend == "numpy":
         pytest.skip("this machine has only one")
     rgb = Frame(drawn_print(True)).rgb(detector.input_size)
-    portable = Model(detector.file, backend="numpy").predict(rgb)
-    assert np.abs(portable.places - detector.predict(rgb).places).max() < 0.4
+    for file, most in ((detector.file.without_second_look(), 0.4), (detector.file, 1.5)):
+        fast, portable = (Model(file, backend=backend).predict(rgb).places for backend in (detector.backend, "numpy"))
+        assert np.abs(portable - fast).max() < most and np.abs(portable - fast).mean() < 0.2

@@ -101,6 +101,16 @@ def test_a_restart_keeps_the_pause_and_undoes_what_it_changed(rig, model, tmp_pa
     assert (again.told(), rig.printer.pauses) == ([], 1)
 
 
+@pytest.mark.parametrize(("progress", "muted"), [(0.6, True), (0.1, False)])
+def test_a_mute_outlives_a_restart_but_not_into_a_reprint_on_a_printer_with_no_clock(model, tmp_path, progress, muted):
+    printer = MockPrinter()
+    printer.state, printer.elapsed, printer.shows = PRINTING, None, {"progress": 0.5}
+    (first := Rig(model, tmp_path, printer)).command("mute")
+    first.close()
+    printer.shows = {"progress": progress}
+    assert Rig(model, tmp_path, printer).watch.state()["muted"] == muted
+
+
 def test_a_pause_that_was_resumed_while_the_watch_was_down(rig, model, tmp_path, failing, footage):
     rig.show(failing)
     rig.close()
