@@ -15,8 +15,6 @@ import threading
 import time
 from pathlib import Path
 
-from edgeinfer_export.demo.loopback import wait_for
-
 from benchmarks.farm import printing, usage
 from edgeinfer.bench import scene
 from tests.support.browser import DESKTOP, chromium
@@ -44,10 +42,13 @@ def farm(printers, interval, dashboard=True):
         (path := Path(folder, "farm.toml")).write_text("\n".join(lines))
         options = ["--dashboard", "--listen", "127.0.0.1:0"] * dashboard
         with Running("watch", "--config", path, "--json", *options) as running:
-            wait_for(
-                "each printer's frames", lambda: len({one["name"] for one in running.named("frame")}) == printers, 600
-            )
-            yield running, running.wait("serving")["url"] if dashboard else None
+            try:
+                while len({one["name"] for one in running.named("frame")}) < printers:
+                    assert running.process.poll() is None
+                    time.sleep(1)
+                yield running, running.wait("serving")["url"] if dashboard else None
+            finally:
+                running.process.kill()
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ class Desk(ABC):
 
     @abstractmethod
     def brief(self) -> dict[str, Any]:
-        """For the grid. It reads no disk, since a farm has 200."""
+        """For the grid. It reads no disk and takes no lock, since a farm has 200."""
 
     def answer(self, question: str, /, **arguments: Any) -> Any:
         if question not in self.questions:

@@ -57,10 +57,8 @@ class PrintDesk(Desk):
 
     def brief(self) -> dict[str, Any]:
         watch, status = self.watch, self.watch.status
-        with watch.lock:
-            state = watch.state()
-            alarms = [alarm for loop in watch.loops for alarm in loop.alarms.all]
-        return state | {
+        alarms = [alarm for loop in watch.loops for alarm in loop.alarms.all]
+        return watch.state() | {
             "name": watch.name,
             "evidence": round(max(alarm.progress for alarm in alarms), 2),
             "file": status.file if status and watch.log.current else "",

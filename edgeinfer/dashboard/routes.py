@@ -13,7 +13,7 @@ from edgeinfer import checks
 from edgeinfer.dashboard import form
 from edgeinfer.dashboard.outlook import outlook, worst_first
 from edgeinfer.dashboard.site import Door, Role, Site
-from edgeinfer.dashboard.table import ASSETS, LINK, ROUTES, Call, Guard, Route, route
+from edgeinfer.dashboard.table import LINK, ROUTES, Call, Guard, Route, assets, route
 from edgeinfer.errors import EdgeinferError, require_choice
 from edgeinfer.printers.registry import KINDS
 from edgeinfer.sinks.mqtt.broker import check_name
@@ -30,6 +30,7 @@ _editing = threading.Lock()  # a list is read and written in one step
 
 def mount(blueprint: flask.Blueprint, site: Site, door: Door) -> None:
     guard = Guard(site, door)
+    assets()
 
     def guarded(one: Route) -> Callable[..., flask.Response]:
         return lambda **_parts_of_the_path: guard.serve(one)
@@ -53,9 +54,13 @@ def linked_page(call: Call) -> None: ...
 
 @route("GET", "/assets/<file>", STRANGER)
 def asset(call: Call) -> flask.Response:
-    if (kind := _TYPES.get(call.text("file").rpartition(".")[2])) is None:
+    name = call.text("file")
+    if name not in assets() or (kind := _TYPES.get(name.rpartition(".")[2])) is None:
         flask.abort(404)
-    return flask.send_from_directory(ASSETS, call.text("file"), mimetype=kind)
+    response = flask.Response(assets()[name], mimetype=kind, headers={"Cache-Control": "no-cache"})
+    response.add_etag()
+    response.make_conditional(flask.request)
+    return response
 
 
 @route("GET", "/api/session", STRANGER)

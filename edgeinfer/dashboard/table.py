@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,6 @@ from edgeinfer.dashboard.site import Door, Role, Site
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.watch.links import LinkError, name_in
 
-ASSETS = Path(__file__).with_name("assets")
 MAX_BODY_BYTES = 64 * 1024
 MOST_SLOW = 3  # requests that wait for a camera or a service, so that Resume always finds a thread
 LINK = "link"
@@ -65,6 +65,12 @@ def route(method: str, rule: str, needs: Role | str, **traits: Any) -> Callable[
     return lambda view: ROUTES.append(Route(method, rule, needs, view, **traits))
 
 
+@functools.cache
+def assets() -> dict[str, bytes]:
+    """Read once, so that the page still matches these routes after an update has replaced the files."""
+    return {file.name: file.read_bytes() for file in Path(__file__).with_name("assets").iterdir()}
+
+
 def refusal(status: int, message: str, **more: Any) -> flask.Response:
     return flask.make_response({"error": message, **more}, status)
 
@@ -103,7 +109,7 @@ class Guard:
     def serve(self, route: Route) -> flask.Response:
         response = self._answer(route)
         if route.page:
-            page = flask.Response((ASSETS / route.page).read_bytes(), response.status_code, mimetype="text/html")
+            page = flask.Response(assets()[route.page], response.status_code, mimetype="text/html")
             response = self._door.welcome(page)
         is_for_framing = route.page == "embed.html"  # it has no buttons, so nobody can be tricked into a click
         response.headers["Content-Security-Policy"] = _POLICY.format("*" if is_for_framing else "'self'")

@@ -21,7 +21,7 @@ function printerAddress(kind, typed) {
     return typed.includes("://") ? typed : `${kind}://${typed}`;
 }
 
-export function addView(farm) {
+export function addingView(farm) {
     const fields = {};
 
     function field(name, label, help, input = h("input", {autocapitalize: "none", autocomplete: "off", spellcheck: "false"})) {

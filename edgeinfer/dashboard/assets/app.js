@@ -1,18 +1,11 @@
 /* Chooses the view from the address's fragment: #VIEW/WATCH/ID. */
-import {addView} from "./adding.js";
 import {client, request} from "./api.js";
 import {fill, h} from "./dom.js";
 import {gridView} from "./grid.js";
-import {labView} from "./lab.js";
-import {liveView} from "./live.js";
-import {loginView} from "./login.js";
-import {printView} from "./print.js";
-import {printsView} from "./prints.js";
-import {setupView} from "./setup.js";
 import {sentence} from "./words.js";
 
 const [header, main] = ["header", "main"].map((tag) => document.querySelector(tag));
-const VIEWS = {live: liveView, prints: printsView, print: printView, setup: setupView};
+const VIEWS = ["live", "prints", "print", "setup"];
 let wasIn = false;
 let latest = 0;
 
@@ -20,6 +13,13 @@ function show(title, view, links = [], tabs = null) {
     document.title = title === "edgeinfer" ? title : `${title} - edgeinfer`;
     fill(header, h("div.row", h("h1", title), links), tabs);
     fill(main, view);
+}
+
+/* A view's code is fetched when it is first shown, so that a busy farm's grid waits for none of it. */
+async function load(view) {
+    const turn = latest;
+    const module = await import(`./${view}.js`);
+    return turn === latest ? module[`${view}View`] : null;
 }
 
 function partsOfAddress() {
@@ -35,7 +35,7 @@ async function open() {
     const session = await client().get("session");
     const farm = session.role !== "stranger" && (await client().get("grid"));
     if (turn !== latest) return;
-    if (!farm) return show("edgeinfer", loginView(session, wasIn, navigate));
+    if (!farm) return load("login").then((draw) => draw && show("edgeinfer", draw(session, wasIn, navigate)));
     wasIn = true;
     const may = {act: session.role !== "viewer", setUp: session.role === "owner"};
     const logOut = session.can_log_out && h("button.plain", {click: () => ((wasIn = false), request("api/login", {}).then(navigate))}, "Log out");
@@ -43,16 +43,17 @@ async function open() {
     const [view, name, id] = partsOfAddress();
     const alone = farm.watches.length === 1 && !(farm.can_add && (name || ["all", "add"].includes(view)));
     const watch = alone ? farm.watches[0] : farm.watches.find((one) => one.name === name);
-    if (watch) return showWatch(watch, Object.hasOwn(VIEWS, view) && (view !== "setup" || may.setUp) ? view : "live", id, may, links);
-    if (farm.can_add && may.setUp && (view === "add" || !farm.watches.length)) return show("Add a printer", addView(farm), links);
+    if (watch) return showWatch(watch, VIEWS.includes(view) && (view !== "setup" || may.setUp) ? view : "live", id, may, links);
+    if (farm.can_add && may.setUp && (view === "add" || !farm.watches.length)) return load("adding").then((draw) => draw && show("Add a printer", draw(farm), links));
     show("All printers", gridView(farm, may), [logOut]);
 }
 
-function showWatch(watch, view, id, may, links) {
+async function showWatch(watch, view, id, may, links) {
     const link = (to, ...more) => "#" + [to, watch.name, ...more].map(encodeURIComponent).join("/");
     const tabs = [["live", watch.is_lab ? "Review" : "Live"], !watch.is_lab && ["prints", "Prints"], may.setUp && ["setup", "Set-up"]];
     const tab = ([to, label]) => h("a", {href: link(to), "aria-current": to.startsWith(view) && "page"}, label);
-    const draw = watch.is_lab && view !== "setup" ? labView : VIEWS[view];
+    const draw = await load(watch.is_lab && view !== "setup" ? "lab" : view);
+    if (!draw) return;
     const context = {api: client({watch: watch.name}), watch, may, link, id};
     show(watch.name, draw(context), links, h("nav.tabs", {"aria-label": "Pages"}, tabs.filter(Boolean).map(tab)));
 }
@@ -60,7 +61,8 @@ function showWatch(watch, view, id, may, links) {
 function navigate() {
     return open().catch((error) => {
         show("edgeinfer", h("p.notice", {role: "alert"}, `${sentence(error.message)} Trying again.`));
-        setTimeout(navigate, 3000);
+        // A module that could not be fetched is not asked for again until the page is loaded anew.
+        setTimeout(error instanceof TypeError ? () => location.reload() : navigate, 3000);
     });
 }
 
