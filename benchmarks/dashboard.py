@@ -1,6 +1,6 @@
 """What the dashboard costs: the grid of 200, ten open pages, and memory. Linux only.
 
-python -m benchmarks.dashboard [--seconds 20] [--printers 200]
+python -m benchmarks.dashboard [--seconds 20] [--printers 200] [--only grid|pages|flat-out]
 
 Each printer is a stand-in for Moonraker, and a camera that serves drawn 720p JPEGs. The grid is loaded in Chromium.
 The ten pages are clients that make the Live page's requests at its pace, since browsers run on other machines.
@@ -9,6 +9,7 @@ The ten pages are clients that make the Live page's requests at its pace, since 
 import argparse
 import contextlib
 import itertools
+import socketserver
 import statistics
 import tempfile
 import threading
@@ -101,7 +102,7 @@ def pages(interval, seconds):
 
 def memory(with_dashboard, seconds):
     with farm(1, 2, dashboard=False) as (running, _):
-        time.sleep(2 * ROUNDS * seconds)
+        time.sleep(seconds)
         without = usage(running.process.pid)[1]
     print(f"resident: {without:.1f} MB without the dashboard, and {with_dashboard - without:.1f} MB more with it")
 
@@ -129,7 +130,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--printers", type=int, default=200)
+    parser.add_argument("--only", choices=("grid", "pages", "flat-out"))
     args = parser.parse_args()
-    grid(args.printers)
-    memory(pages(2, args.seconds), args.seconds)
-    pages(0, args.seconds)
+    socketserver.BaseServer.handle_error = lambda *_: None  # a farm that is killed resets its connections
+    if args.only in (None, "grid"):
+        grid(args.printers)
+    if args.only in (None, "pages"):
+        memory(pages(2, args.seconds), args.seconds)
+    if args.only in (None, "flat-out"):
+        pages(0, args.seconds)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from edgeinfer.detect import heatmap
@@ -17,6 +18,8 @@ from edgeinfer.watch.prints import PrintWatch
 REDRAWN_AFTER, THUMBNAIL_REDRAWN_AFTER = 1.5, 10.0  # seconds, at the soonest
 _THUMBNAIL_SIDE = 320
 _FRESH_SECONDS = 25.0
+# One for all watches: each thread that has drawn keeps about 5 MB, and pages get no more than one core.
+_painter = ThreadPoolExecutor(1, "pictures")
 
 
 class Pictures:
@@ -41,7 +44,7 @@ class Pictures:
             stamp, at, jpeg = self._drawn.get((camera, heat), ("", 0.0, b""))
             is_due = time.monotonic() - at >= REDRAWN_AFTER or not _is_judging(loop)
             if stamp != (wanted := _stamp(loop)) and (is_due or not jpeg):
-                jpeg = _draw(loop, heat)
+                jpeg = _painter.submit(_draw, loop, heat).result()
                 self._drawn[camera, heat] = wanted or "", time.monotonic(), jpeg
             return jpeg
 
@@ -54,7 +57,7 @@ class Pictures:
         is_stale = _is_judging(loop) and trouble and loop.latest and not loop.latest[1].cannot_see
         if is_stale or _stamp(loop) is None:
             raise EdgeinferError(trouble or "there is no picture yet")
-        return _draw(loop, heat), trouble
+        return _painter.submit(_draw, loop, heat).result(), trouble
 
     def thumbnail_stamp(self) -> int | None:
         loop = self._watch.loops[0]
@@ -69,8 +72,7 @@ class Pictures:
             if loop.latest is None:
                 raise EdgeinferError("there is no picture yet")
             if stamp != (wanted := str(self.thumbnail_stamp())):
-                small = loop.latest[0].rgb(lambda height, width: (height * _THUMBNAIL_SIDE // width, _THUMBNAIL_SIDE))
-                jpeg = encode_jpeg(loop.camera.orientation.apply(small), _THUMBNAIL_SIDE, 75)
+                jpeg = _painter.submit(_small, loop, loop.latest[0]).result()
                 self._drawn[None] = wanted, 0.0, jpeg
             return jpeg
 
@@ -98,3 +100,8 @@ def _draw(loop: FrameLoop, heat: bool) -> bytes:
     if heat and latest and latest[0] is frame and latest[1].prediction:
         rgb = heatmap.with_places(rgb, latest[1].prediction.places)
     return encode_jpeg(rgb, heatmap.LONGEST_SIDE)
+
+
+def _small(loop: FrameLoop, frame: Frame) -> bytes:
+    rgb = frame.rgb(lambda height, width: (height * _THUMBNAIL_SIDE // width, _THUMBNAIL_SIDE))
+    return encode_jpeg(loop.camera.orientation.apply(rgb), _THUMBNAIL_SIDE, 75)

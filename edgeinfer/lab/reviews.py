@@ -9,7 +9,7 @@ import tempfile
 import threading
 import zipfile
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from PIL import Image
 
@@ -33,7 +33,7 @@ class Reviews:
         """By id: the `label`, the `files` that were written, and `why_not` if none could be."""
         if self._decided is None:
             try:
-                stored = json.loads(self._file.read_bytes()) if self._file.exists() else {"version": VERSION}
+                stored: Any = json.loads(self._file.read_bytes()) if self._file.exists() else {"version": VERSION}
                 if stored["version"] > VERSION:
                     raise EdgeinferError(f"{self._file} has format version {stored['version']}: upgrade edgeinfer")
                 self._decided = dict(stored.get("results", {}))

@@ -193,7 +193,7 @@ class PrintWatch(Handle):
         self.events.problem("second look", next(filter(None, (one.judge.slowdown for one in self.loops)), None))
         if not self.stop.is_set():
             self.alerts.review(loop, self.action, self.readiness.caution)
-        self.log.see(self.loops, loop, self.alerts.current and self.alerts.current["id"], self.spec.notify_prints)
+        self.log.see(self.loops, loop, self.state()["alert"], self.spec.notify_prints)
         if loop is self.loops[0] and loop.score is not None and not loop.is_waiting_for_extrusion:
             assert loop.latest and loop.status
             self.recorder.offer(loop.latest[0], loop.judge.orientation, loop.seconds, loop.status)

@@ -11,7 +11,7 @@ from tests.support.programs import program
 # Chromium looks up its maker's hosts at every start unless nothing resolves.
 OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--disable-gpu"]
 PHONE, DESKTOP = {"width": 375, "height": 740}, {"width": 1200, "height": 900}
-_HURRY = "{const now = performance.now.bind(performance); performance.now = () => 6 * now();}"  # so pages ask sooner
+_HURRY = "{const now = performance.now.bind(performance); performance.now = () => 4 * now();}"  # so pages ask sooner
 _PATIENCE = int(os.environ.get("EDGEINFER_PAGE_SECONDS", 90)) * 1000
 expect.set_options(timeout=_PATIENCE)
 
