@@ -87,12 +87,9 @@ def _steps(
     if ("notify", spec.notify) not in done:
         yield "notify", lambda: checks.notifications(spec.notify), "give --notify, to send a test"
     done |= {("broker", spec.mqtt), ("notify", spec.notify)}
-    if spec.moonraker or (spec.printer or "").strip().lower().startswith("moonraker"):
-        entry = webcam_entry(spec, listen)
-        advice = "to see the dashboard in Mainsail or Fluidd, add this to moonraker.conf"
-        yield "iframe", lambda: None, f"{advice}:\n{entry}" if as_json else advice
-        if not as_json:
-            print(f"\n{entry}\n", flush=True)
+    if not as_json and (spec.moonraker or (spec.printer or "").strip().lower().startswith("moonraker")):
+        advice = "To see the dashboard in Mainsail or Fluidd, add this to moonraker.conf:"
+        print(f"\n{advice}\n\n{webcam_entry(spec, listen)}\n", flush=True)
 
 
 def _if_given(thing: Thing | None, check: Callable[[Thing], str]) -> str | None:
