@@ -37,6 +37,7 @@ UPSETS = {
     "soft focus": lambda rgb: through_webcam(rgb, rng, blur=1.5),
     "lost focus": lambda rgb: through_webcam(rgb, rng, blur=5),
     "overexposure": lambda rgb: through_webcam(rgb, rng, exposure=5),
+    "twice as bright": lambda rgb: through_webcam(rgb, rng, exposure=2),
 }
 
 model = edgeinfer.load("con4vit")

@@ -11,7 +11,7 @@ from edgeinfer.detect import areas
 from edgeinfer.detect.alarm import DEFECT, Alarm
 from edgeinfer.detect.cadence import SECONDS, Cadence
 from edgeinfer.detect.freshness import FROZEN, Freshness
-from edgeinfer.detect.picture import why_unusable
+from edgeinfer.detect.picture import white_share, why_unusable
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.prediction import Prediction
@@ -21,6 +21,11 @@ from edgeinfer.sources.view import Box, Orientation
 from edgeinfer.watch.spec import WatchSpec
 
 _SPOILED_BRIDGED = 10  # frames in a row, across which evidence still adds up
+# In glare only the edges and scratches of things are left, which the second look takes for strands.
+_GLARE_BEGINS, _GLARE_ENDS = 0.25, 0.18  # shares of the picture that are white
+_GLARE = (
+    "much of the picture is white, so the second look is left out and small failures are missed: lower the exposure"
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,9 @@ class Judge:
     @property
     def slowdown(self) -> str | None:
         """A sentence for the owner, while the second look comes less often than it should."""
-        return self.cadence.slowdown(self.stretch) if self.live and self.model.second_look else None
+        if self.model.second_look is None:
+            return None
+        return _GLARE if self._has_glare else self.cadence.slowdown(self.stretch) if self.live else None
 
     def configure(self, settings: WatchSpec) -> None:
         """New settings apply from the next frame, and the evidence so far stands."""
@@ -64,7 +71,7 @@ class Judge:
         self._freshness, self._spoiled = Freshness(), 0
         self._previous = Verdict()
         self._second_map: np.ndarray | None = None
-        self._second_at = -math.inf
+        self._second_at, self._has_glare = -math.inf, False
         self.cadence.begin()
 
     def judge(self, frame: Frame, seconds: float, moving: bool | None = None) -> Verdict:
@@ -81,9 +88,11 @@ class Judge:
         self._spoiled = 0
         first, second = self._first_look(rgb), None
         hurry = self.alarm.is_suspicious and self.alarm.progress < 1 and not self.alarm.in_grace
-        if self.model.second_look and self.cadence.is_due(seconds, hurry=hurry, stretch=self.stretch, live=self.live):
+        self._has_glare = white_share(rgb) > (_GLARE_ENDS if self._has_glare else _GLARE_BEGINS)
+        stronger = None if self._has_glare else self.model.second_look
+        if stronger and self.cadence.is_due(seconds, hurry=hurry, stretch=self.stretch, live=self.live):
             with self.cadence.looking():
-                second = self._second_map = self._second_look(self.model.second_look, frame)
+                second = self._second_map = self._second_look(stronger, frame)
             self._second_at = seconds
         # The score that is shown keeps the second look's part until the next one, or it would jump with each.
         is_recent = seconds - self._second_at <= min(1.5 * SECONDS, self.settings.hold)

@@ -35,6 +35,12 @@ def _is_card(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> bool:
     return bool(np.count_nonzero(is_between & (slope > 0) & (slope < 0.15 * ink)) < _SHADED * green.size)
 
 
+def white_share(rgb: np.ndarray) -> float:
+    step = max(1, min(rgb.shape[:2]) // 80)
+    red, green, blue = rgb[::step, ::step].transpose(2, 0, 1)
+    return np.count_nonzero(np.minimum(np.minimum(red, green), blue) >= 248) / red.size
+
+
 def why_unusable(rgb: np.ndarray) -> str | None:
     step = max(1, min(rgb.shape[:2]) // 80)
     red, green, blue = np.ascontiguousarray(rgb[::step, ::step].transpose(2, 0, 1))
@@ -44,7 +50,7 @@ def why_unusable(rgb: np.ndarray) -> str | None:
         return PLACEHOLDER
     if np.count_nonzero(light >= _DARK) < 0.01 * light.size:
         return "too dark"
-    if np.count_nonzero(np.minimum(np.minimum(red, green), blue) >= 248) > _BLOWN_OUT * light.size:
+    if white_share(rgb) > _BLOWN_OUT:
         return "overexposed"
     grey = (red.astype(np.float32) + green + blue) / 3
     contrast = float(grey.std())

@@ -24,6 +24,15 @@ def test_it_pauses_on_loops_that_the_first_look_misses(both_looks, model):
         assert [judge.judge(frame, 30 * at).signal for at, frame in enumerate(frames)][-1] == expected
 
 
+def test_in_glare_it_is_left_out_and_the_owner_is_told(both_looks, footage):
+    judge, glaring = Judge(both_looks), footage.frames[0].copy()
+    glaring[:100] = 255
+    assert judge.judge(Frame(glaring), 0).prediction.places.shape == (13, 17)
+    assert "lower the exposure" in judge.slowdown
+    assert judge.judge(Frame(footage.frames[1]), 30).prediction.places.shape == (23, 31)
+    assert judge.slowdown is None
+
+
 def test_the_numpy_back_end_is_the_same_detector(both_looks, footage):
     fast, portable = (
         Model(both_looks.file, backend=backend).second_look.predict(footage.frames[-1]).places

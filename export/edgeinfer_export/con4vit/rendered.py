@@ -53,7 +53,7 @@ def stringy(seeds: range, backdrops: list[Example]) -> list[Example]:
     for seed in tqdm(seeds, "rendering stringing", disable=None):
         rng = np.random.default_rng([seed, 8])
         backdrop = backdrops[rng.integers(len(backdrops))] if backdrops and rng.random() < 0.6 else None
-        scene = Print(seed, size=(400, 300), backdrop=backdrop and backdrop.rgb, stringy=True)
+        scene = Print(seed, size=(400, 300), backdrop=backdrop.rgb if backdrop else None, stringy=True)
         group = backdrop.group if backdrop else f"rendered {seed}"
         examples.append(Example(scene.frame(rng.uniform(0.4, 1)).rgb, None, "rendered healthy", group))
     return examples

@@ -45,9 +45,9 @@ def _head_graph(head: PatchHead, components: torch.Tensor) -> onnx.ModelProto:
         return graph.add("Conv", "patches", weight[..., None, None].numpy(), (bias - weight @ head.centre).numpy())
 
     own = graph.add("Relu", projected(head.embed.weight / head.spread, head.embed.bias))
-    around = graph.add("Conv", own, head.neighbours.weight.numpy(), head.neighbours.bias.numpy(), pads=[1] * 4)
+    around = graph.add("Conv", own, *(part.numpy() for part in head.neighbours.parameters()), pads=[1] * 4)
     hidden = graph.add("Concat", own, graph.add("Relu", around), axis=1)
-    graph.add("Conv", hidden, head.score.weight.numpy(), head.score.bias.numpy(), outputs=["places"])
+    graph.add("Conv", hidden, *(part.numpy() for part in head.score.parameters()), outputs=["places"])
     graph.add("Concat", hidden, projected(components.T, 0.0), axis=1, outputs=["features"])
     return graph.finished({"patches": len(components)}, ["places", "features"])
 
