@@ -21,11 +21,10 @@ from edgeinfer.sources.view import Box, Orientation
 from edgeinfer.watch.spec import WatchSpec
 
 _SPOILED_BRIDGED = 10  # frames in a row, across which evidence still adds up
-# In glare only the edges and scratches of things are left, which the second look takes for strands.
+# In glare only the edges and scratches of things are left, which look like strands: most of all to the second look.
 _GLARE_BEGINS, _GLARE_ENDS = 0.25, 0.18  # shares of the picture that are white
-_GLARE = (
-    "much of the picture is white, so the second look is left out and small failures are missed: lower the exposure"
-)
+_GLARE_DISCOUNT = 2.0  # logits, from the first look
+_GLARE = "much of the picture is white, so only a large failure would be caught: lower the exposure"
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,10 @@ class Judge:
 
     @property
     def slowdown(self) -> str | None:
-        """A sentence for the owner, while the second look comes less often than it should."""
-        if self.model.second_look is None:
-            return None
-        return _GLARE if self._has_glare else self.cadence.slowdown(self.stretch) if self.live else None
+        """A sentence for the owner, while the second look comes less often than it should, or not at all."""
+        if self._has_glare:
+            return _GLARE
+        return self.cadence.slowdown(self.stretch) if self.live and self.model.second_look else None
 
     def configure(self, settings: WatchSpec) -> None:
         """New settings apply from the next frame, and the evidence so far stands."""
@@ -98,7 +97,8 @@ class Judge:
         is_recent = seconds - self._second_at <= min(1.5 * SECONDS, self.settings.hold)
         self._previous = Verdict(prediction=self.model.together(first, self._second_map if is_recent else None))
         score_map = np.full((1, 1), logit_of(first.scores[DEFECT])) if first.places is None else first.places
-        return Verdict(None, self._previous.prediction, self.alarm.update(seconds, score_map, second))
+        signal = self.alarm.update(seconds, score_map - _GLARE_DISCOUNT * self._has_glare, second)
+        return Verdict(None, self._previous.prediction, signal)
 
     def look(self, frame: Frame) -> Verdict:
         """Judge a frame for show, with both looks, leaving the alarm as it is."""

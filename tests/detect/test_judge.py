@@ -45,6 +45,16 @@ def test_an_upset_in_a_healthy_print_does_not_pause(model, footage, upset):
     assert "defect" not in [verdict.signal for verdict in verdicts(Judge(model), pictures)]
 
 
+def test_in_glare_a_failure_needs_stronger_evidence(model, footage):
+    def evidence(white_rows):
+        judge, rgb = Judge(model), footage.frames[-1]
+        judge.judge(Frame(np.vstack([np.full((white_rows, *rgb.shape[1:]), 255, np.uint8), rgb])), 0)
+        return judge.alarm.evidence.max(), judge.slowdown
+
+    (plain, nothing), (glaring, advice) = evidence(60), evidence(100)
+    assert glaring < plain - 1 and nothing is None and "lower the exposure" in advice
+
+
 def test_a_dim_picture_is_judged_only_if_it_is_clean(footage):
     reasons = [why_unusable(through_webcam(footage.frames[-1], RNG, exposure=0.3, noise=noise)) for noise in (0.5, 8)]
     assert reasons == [None, "too dark"]
