@@ -57,9 +57,10 @@ def test_only_the_printer_that_fails_pauses_and_only_once_confirmed(shown, tmp_p
         def told(name, event):
             return [one for one in farm.named(event) if one["name"] == name]
 
-        def frames_pass(name):
+        def frames_pass(name, label="ok"):
+            """Only judged ones count: a failure that is there before the grace has passed is taken for scenery."""
             seen = len(told(name, "frame"))
-            until(lambda: len(told(name, "frame")) >= seen + 5, 120)
+            until(lambda: [one.get("label") for one in told(name, "frame")[seen:]].count(label) >= 5, 120)
 
         def tell(name, command):
             control.send(tmp_path / "data" / name, command)
@@ -69,7 +70,7 @@ def test_only_the_printer_that_fails_pauses_and_only_once_confirmed(shown, tmp_p
             frames_pass(name)
             machine.picture = itertools.cycle(shown.failed).__next__
             assert until(lambda: told(name, "defect"), 120)[0]["action"] == "warn"
-            frames_pass(name)
+            frames_pass(name, "defect")
             assert not machine.commands
             if name == FOOD:
                 with pytest.raises(EdgeinferError, match="with food it only warns"):
@@ -78,6 +79,7 @@ def test_only_the_printer_that_fails_pauses_and_only_once_confirmed(shown, tmp_p
             machine.picture = itertools.cycle(shown.healthy).__next__
             with pytest.raises(EdgeinferError, match="no test pause has worked"):
                 tell(name, "confirm")
+            frames_pass(name)  # a stream lags, and the next print must not begin with the failure
             tell(name, "test_pause")
             until(lambda: told(name, "paused"))
             tell(name, "confirm")
