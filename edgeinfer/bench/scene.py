@@ -11,7 +11,7 @@ HEIGHT, WIDTH = 720, 1280
 
 
 def picture(seed: int = 0) -> np.ndarray:
-    """720p RGB: clutter, a bed with a grid, and a part with layer lines. Only the sensor noise depends on `seed`."""
+    """720p RGB: clutter, a gridded bed, a part with layer lines and a head. `seed` moves the head and the noise."""
     rng = np.random.default_rng(0)
     image = Image.fromarray(rng.integers(50, 190, (5, 8, 3), np.uint8)).resize(
         (WIDTH, HEIGHT), Image.Resampling.BICUBIC
@@ -26,6 +26,8 @@ def picture(seed: int = 0) -> np.ndarray:
         draw.line((260 - 11 * step, 400 + 15 * step, 1020 + 11 * step, 400 + 15 * step), (150, 150, 150))
     for y in range(560, 330, -4):
         draw.ellipse((540, y, 740, y + 60), (235, 120, 30), (170, 80, 20))
+    left = 420 + 110 * (seed % 4)  # a camera that repeats a few still pictures would be taken for frozen
+    draw.rectangle((left, 180, left + 130, 320), (25, 25, 28))
     noise = np.random.default_rng(seed).normal(0, 4, (HEIGHT, WIDTH, 1)).astype(np.float32)
     return (np.asarray(image.filter(ImageFilter.GaussianBlur(0.7))) + noise).clip(0, 255).astype(np.uint8)
 

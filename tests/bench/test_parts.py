@@ -7,6 +7,8 @@ import pytest
 from edgeinfer import EdgeinferError, kernels
 from edgeinfer.bench import kernel_runs, machine, scene, table
 from edgeinfer.bench.kernel_cases import Case
+from edgeinfer.detect.judge import Judge
+from edgeinfer.sources.frames import Frame
 
 
 @pytest.mark.parametrize("error", [0.01, np.nan])
@@ -52,3 +54,9 @@ def test_a_pi_reports_its_temperature_and_throttling(tmp_path, monkeypatch):
     lines = table.machine_lines(machine.describe(tmp_path))
     assert lines[0].startswith("Raspberry Pi 4 Model B Rev 1.4 (")
     assert lines[2:] == ["temperature: 81 C", "throttling: under-voltage earlier, throttled"]
+
+
+def test_every_turn_of_the_benchmarks_pictures_is_really_judged(model):
+    judge, jpegs = Judge(model), [scene.jpeg(seed) for seed in range(2)]
+    found = [judge.judge(Frame(jpegs[at % 2]), 30 * at, True).prediction for at in range(12)]
+    assert None not in found and len(set(map(id, found))) == 12
