@@ -65,7 +65,7 @@ def test_32_bit_systems_are_asked_for_nothing_heavy(portable):
     assert required(metadata.get_all("Requires-Dist"), "aarch64") == LIGHT
 
 
-@pytest.mark.parametrize("name", ["octoprint1", "octoprint2"])
+@pytest.mark.parametrize("name", ["octoprint1", "octoprint2"] if IS_LONG else ["octoprint2"])
 def test_the_plugin_manager_installs_it_and_it_pauses(portable, footage, tmp_path, name):
     python = rig_python(name)
     run(python, "-m", "pip", "uninstall", "--yes", "edgeinfer")
@@ -112,7 +112,7 @@ def test_without_numpy_the_plugin_loads_and_says_what_to_install(footage, tmp_pa
         assert "sudo apt install libopenblas0" in rig.until("the advice", lambda status: status["failures"])["reason"]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", "git"] if IS_LONG else ["git"])
 def test_installed_outside_the_checkout_it_watches_and_serves_the_page(portable, upstream, footage, tmp_path, source):
     target, frames = tmp_path / "site", write_frames(tmp_path / "print", footage.healthy[-4:] + footage.failed[:4])
     wanted = portable if source == "wheel" else f"git+file://{upstream}"
