@@ -1,6 +1,6 @@
 """The process that `startup` times: python -m edgeinfer.bench.fresh_process [--model NAME] JPEG...
 
-It prints a line at its first verdict, and after the last one its peak memory in MB.
+It prints a line at the first look's first verdict, and after the last one its peak memory in MB.
 """
 
 from __future__ import annotations
@@ -12,8 +12,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-import edgeinfer
 
 _FRAMES = 4
 
@@ -27,9 +25,11 @@ def _judge_with(model: str | None) -> Callable[[bytes], Any]:
             sys.exit("the plain way needs OpenCV and ONNX Runtime")
         return plain.judge
     from edgeinfer.detect.judge import Judge
+    from edgeinfer.runtime.model import Model
+    from edgeinfer.runtime.modelfile import ModelFile
     from edgeinfer.sources.frames import Frame
 
-    judge = Judge(edgeinfer.load(model))
+    judge = Judge(Model(ModelFile.open(model).without_second_look()))
     return lambda jpeg: (reason := judge.judge(Frame(jpeg), 0).cannot_see) and sys.exit(reason)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 SECONDS, _HURRIED_SECONDS = 20.0, 10.0
-_SHARE = 1.1 / 60  # of one core
+_SHARE = 0.9 / 60  # of one core
 _LONGEST_SECONDS, _MOST_SHARE = 120.0, 0.1  # a very slow host goes past its share, so as to look at all
 _HURRIED_SHARE = 0.25
 _MOST_HURRIED, _SECONDS_TO_EARN_ONE = 6, 180.0  # a print that always looks odd must not always cost more

@@ -25,11 +25,11 @@ def test_a_quick_host_looks_three_times_a_minute_and_has_nothing_to_say():
     assert (host.watch(600), host.cadence.slowdown(1)) == (30, None)
 
 
-@pytest.mark.parametrize("cost", [0.6, 1.5, 2.2])
+@pytest.mark.parametrize("cost", [0.6, 1.2, 1.8])
 def test_a_slow_host_keeps_to_its_share_and_says_so(cost):
     host = Host(cost)
     host.watch(3600)
-    assert host.cpu / 60 < 1.15
+    assert host.cpu / 60 < 0.95
     assert "this computer is slow" in host.cadence.slowdown(1)
 
 

@@ -40,11 +40,11 @@ class Recipe:
 RECIPES = {"filament": Recipe(), "paste": Recipe("paste", dict.fromkeys(FAULTS["paste"], 200))}
 
 
-def gather(stills: list[Still], recipe: Recipe, cache: Path, left_out: frozenset[str] = frozenset()) -> list[Example]:
-    """Photographs with the teacher's labels, and rendered prints. Nothing of a group in `left_out` is used."""
+def gather(stills: list[Still], recipe: Recipe, cache: Path) -> list[Example]:
+    """Photographs with the teacher's labels, and rendered prints."""
     stills = teacher.usable(stills)
-    examples = teacher.locate([still for still in stills if still.group not in left_out], cache).examples()
-    return examples + [example for example in rendered_examples(stills, recipe, cache) if example.group not in left_out]
+    examples = teacher.locate(stills, cache).examples()
+    return examples + rendered_examples(stills, recipe, cache)
 
 
 def rendered_examples(stills: list[Still], recipe: Recipe, cache: Path) -> list[Example]:

@@ -46,9 +46,8 @@ def shipped_configuration(
     run: Run,
     cache: Path,
     start: Detector | None = None,
-    left_out: frozenset[str] = frozenset(),
 ) -> ModelFile:
-    examples = detector.gather(train, recipe, cache, left_out)
+    examples = detector.gather(train, recipe, cache)
     network = detector.train(examples, recipe, run, start)
     dev = _of_the_bed(dev)
     healthy = [read_image(still.path) for still in calibrating.healthy_frames(dev)]

@@ -40,7 +40,6 @@ class Described:
     patches: np.ndarray  # int8 (pictures, rows, columns, channels)
     labels: np.ndarray  # 1 faulty, 0 healthy, -1 in doubt
     failed: np.ndarray  # whether a fault is in the picture, though perhaps only among the places in doubt
-    groups: np.ndarray
     odds: np.ndarray
 
 
@@ -65,7 +64,7 @@ def _whole_pictures(located: teacher.Located) -> Described:
     odds = np.array([sizes[key] ** -0.5 for key in zip(groups, failed, strict=True)])
     for kind, share in ((failed, 0.45), (cosmetic, 0.15), (~failed & ~cosmetic, 0.4)):
         odds[kind] *= share / max(odds[kind].sum(), 1e-9)
-    return Described(located.patches, labels, failed, np.array(groups), odds)
+    return Described(located.patches, labels, failed, odds)
 
 
 def _examples(located: teacher.Located, prints: int, cache: Path) -> list[Example]:
@@ -77,15 +76,14 @@ def _examples(located: teacher.Located, prints: int, cache: Path) -> list[Exampl
 
 
 def _crops(examples: list[Example], count: int, describer: Describer, cache: Path) -> Described:
-    views, patches, labels, groups = Views(examples), [], [], []
+    views, patches, labels = Views(examples), [], []
     for number in tqdm(range(count), "describing crops", disable=None):
-        index, rgb, label = views.one(np.random.default_rng([number, 3]))
+        rgb, label = views.one(np.random.default_rng([number, 3]))
         file = cache / describer.name / f"crop-{digest(rgb)}.npy"
         patches.append(cached(file, lambda rgb=rgb: describer.patches(rgb, (SIDE, SIDE))))  # type: ignore[misc]
         labels.append(label)
-        groups.append(examples[index].group)
     failed = (np.stack(labels) == 1).sum((1, 2)) >= 2
-    return Described(np.stack(patches), np.stack(labels), failed, np.array(groups), np.ones(count))
+    return Described(np.stack(patches), np.stack(labels), failed, np.ones(count))
 
 
 class PatchHead(nn.Module):
@@ -124,17 +122,17 @@ def score_map(head: PatchHead, describer: Describer, rgb: np.ndarray, cache: Pat
     return head(as_features(patches[None]))[0][0, 0].numpy()
 
 
-def train(sets: list[Described], run: Run, left_out: frozenset[str] = frozenset()) -> PatchHead:
-    """`sets` are the crops and the whole pictures. Nothing labelled by a group in `left_out` is drawn."""
+def train(sets: list[Described], run: Run) -> PatchHead:
+    """`sets` are the crops and the whole pictures."""
     torch.manual_seed(run.seed)
     head = PatchHead(as_features(sets[0].patches[:200]).flatten(0, 2))
-    usable = [one.odds * ~np.isin(one.groups, list(left_out)) for one in sets]
     hardness = [np.full(len(one.odds), 0.3) for one in sets]
 
     def loss_at(_step: int, rng: np.random.Generator) -> torch.Tensor:
         losses = []
-        for one, odds, hard, count in zip(sets, usable, hardness, (_CROPS_A_STEP, _WHOLES_A_STEP), strict=True):
-            chosen = rng.choice(len(odds), count, p=odds * (0.15 + hard) / (odds @ (0.15 + hard)))
+        for one, hard, count in zip(sets, hardness, (_CROPS_A_STEP, _WHOLES_A_STEP), strict=True):
+            odds = one.odds * (0.15 + hard)
+            chosen = rng.choice(len(odds), count, p=odds / odds.sum())
             logits, labels = head(as_features(one.patches[chosen]))[0].flatten(1), torch.from_numpy(one.labels[chosen])
             labels = labels.flatten(1)
             alarming = logits.detach().masked_fill(labels != 0, -20).amax(1).sigmoid().numpy()
@@ -143,7 +141,7 @@ def train(sets: list[Described], run: Run, left_out: frozenset[str] = frozenset(
         return 0.6 * losses[0] + 0.4 * losses[1]
 
     run.mixed_on_cpu, run.title = False, "second look"
-    run.settings = f"{[len(one.odds) for one in sets]} pictures, without {sorted(left_out)}"
+    run.settings = f"{[len(one.odds) for one in sets]} pictures"
     run.carried = {f"hardness {number}": torch.from_numpy(hard) for number, hard in enumerate(hardness)}
     fit(head, torch.optim.AdamW(head.parameters(), _RATE, weight_decay=_DECAY), loss_at, run)
     return head

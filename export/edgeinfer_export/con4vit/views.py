@@ -17,8 +17,8 @@ SIDE = 16 * PATCH
 
 
 class Views(Sampler):
-    def one(self, rng: Generator) -> tuple[int, np.ndarray, np.ndarray]:
-        """The example's number, a crop of it, and the crop's labels."""
+    def one(self, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A crop of an example, and its labels."""
         index = int(rng.choice(len(self._examples), p=self._odds))
         example = self._examples[index]
         if self._scenes and rng.random() < self._pasting * (0.4 if "rendered" in example.kind else 1):
@@ -33,7 +33,7 @@ class Views(Sampler):
         # A small or soft camera's frames are enlarged for the second look, noise and all.
         small = round(SIDE * rng.uniform(0.6, 0.9)) if rng.random() < 0.35 else SIDE
         rgb = degrade(rng, cv2.resize(rgb, (small, small), interpolation=cv2.INTER_AREA))
-        return index, rgb, place_labels(marks, PATCH)
+        return rgb, place_labels(marks, PATCH)
 
 
 def _between(rng: Generator, low: float, high: float) -> float:
