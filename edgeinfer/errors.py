@@ -17,14 +17,13 @@ def one_line(error: BaseException) -> str:
 
 
 @contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
+def needs_extra(extra: str, subject: str = "") -> Iterator[None]:
     """Turn a failed import into the command that fixes it."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise EdgeinferError(
-            f"{error.name} is not installed: run `pip install '.[{extra}]'` in an edgeinfer checkout"
-        ) from error
+        lack = f"{subject} needs the {extra} extra" if subject else f"{error.name} is not installed"
+        raise EdgeinferError(f"{lack}: run `pip install '.[{extra}]'` in an edgeinfer checkout") from error
 
 
 def require_range(name: str, value: object, low: float, high: float) -> None:

@@ -19,6 +19,8 @@ It must not wait for a disk, a pipe or the network: such work goes on a `SinkQue
 URGENT = ("defect", "pause_failed")
 """In every sink these overtake a backlog, and are never dropped for lesser events."""
 
+RESULT_FILES = ("heat_map", "mask", "overlay", "regions")
+
 _log = logging.getLogger(__name__)
 
 
@@ -91,6 +93,7 @@ _WORDS = {
     "printer": "the printer is {state}",
     "problem": "{part}: {reason}",
     "recovered": "{part}: working again",
+    "progress": "{source}: {done:.0%} judged",
     "job": "{reason}",
     "taught": "feedback: {reason}",
 }
@@ -107,10 +110,9 @@ def result_in_words(result: Event) -> str:
         found = f"{result['label']} ({scores[result['label']]:.1%})"
     if "tiles" in figures:
         found += f", {figures['positive_tiles']} of {figures['tiles']} tiles {list(scores)[1]}"
-    files = (
-        f"  {kind.replace('_', ' ')}: {result[kind]}" for kind in ("heat_map", "mask", "overlay") if kind in result
-    )
-    return f"{source}: {found}{', for review' * result['review']}{''.join(files)}"
+    files = (f"  {kind.replace('_', ' ')}: {result[kind]}" for kind in RESULT_FILES if kind in result)
+    doubt = f" ({result['doubt']})" if "doubt" in result else ""
+    return f"{source}: {found}{', for review' * result['review']}{doubt}{''.join(files)}"
 
 
 def print_in_words(ended: Event) -> str:

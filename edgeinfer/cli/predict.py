@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,10 @@ from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
 
 if TYPE_CHECKING:
-    from edgeinfer.lab.analyser import Analyser, Finding
+    from edgeinfer.lab.analyser import Analyser
+    from edgeinfer.runtime.prediction import Prediction
+    from edgeinfer.runtime.slides import Progress
+    from edgeinfer.sources.specimens.specimen import Specimen
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,12 +33,9 @@ def run(args: argparse.Namespace) -> int:
     from edgeinfer.lab.analyser import Analyser
 
     model = edgeinfer.load(args.model)
-    if args.explain and not (model.segments or model.tiles or "places" in model.file.manifest["outputs"]):
-        raise EdgeinferError(f"{args.model} gives no score for each place, so it has no heat map")
-    drawing = model.segments or args.explain
-    folder = (args.output or Path("masks" if model.segments else "heatmaps")) if drawing else None
-    failed = False
-    for result in _results(Analyser(model, args.bit_depth, args.microns_per_pixel), args.paths, folder):
+    folder = args.output or Path("masks" if model.segments else "heatmaps")
+    analyser, failed = Analyser(model, args.bit_depth, args.microns_per_pixel), False
+    for result in _results(analyser, args.paths, folder, draws=model.segments or args.explain):
         failed |= "error" in result
         if args.json:
             common.print_json(result)
@@ -43,34 +44,48 @@ def run(args: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _results(analyser: Analyser, paths: list[str], folder: Path | None) -> Iterator[dict[str, Any]]:
+def _results(analyser: Analyser, paths: list[str], folder: Path, *, draws: bool) -> Iterator[dict[str, Any]]:
+    """A slide's map is written unasked: it is the result."""
+    from edgeinfer.lab.analyser import fields_of
+
     for given in paths:
         sources = [given]
         if Path(given).is_dir():
-            own_output = folder.resolve() if folder and folder.resolve() != Path(given).resolve() else None
+            is_used = (draws or analyser.model.tiles) and folder.resolve() != Path(given).resolve()
+            own_output = folder.resolve() if is_used else None
             sources = [str(path) for path in analyser.files_under(Path(given)) if path.parent.resolve() != own_output]
         if not sources:
             yield {"source": given, "error": "no images can be read there"}
         for source in sources:
             try:
-                for page, pixels in analyser.pictures(Path(source)):
-                    finding = analyser.look(pixels, page)
-                    drawn = _drawn(analyser, Path(source), finding, folder) if folder else {}
-                    yield {"source": source, **finding.fields(), **drawn}
+                for specimen in analyser.specimens(Path(source)):
+                    found = analyser.look(specimen, _progress(source))
+                    is_drawn = draws or found.overview is not None
+                    drawn = _drawn(analyser, Path(source), specimen, found, folder) if is_drawn else {}
+                    yield {"source": source, **fields_of(found), **drawn}
             except EdgeinferError as error:
                 yield {"source": source, "error": str(error)}
 
 
-def _drawn(analyser: Analyser, path: Path, finding: Finding, folder: Path) -> dict[str, str]:
+def _progress(source: str) -> Progress:
+    from edgeinfer.runtime.slides import now_and_then
+
+    return now_and_then(lambda done: common.tell(f"{source}: {done:.0%} judged", error=True))
+
+
+def _drawn(analyser: Analyser, path: Path, specimen: Specimen, found: Prediction, folder: Path) -> dict[str, str]:
     from edgeinfer.detect.heatmap import showing_size
     from edgeinfer.files import unused_path, write_atomically
     from edgeinfer.lab.pictures import pictures_of
-    from edgeinfer.sources.images import read_image
+    from edgeinfer.runtime.occlusion import explained
+    from edgeinfer.sources.images import decode
 
-    shrunk = analyser.model.is_for_prints and finding.page is None and analyser.bit_depth is None
-    pixels = read_image(path, showing_size) if shrunk else finding.pixels
-    stem, written = path.stem + (f"-page{finding.page}" if finding.page else ""), {}
-    for kind, (ending, data) in pictures_of(pixels, finding.prediction, analyser.model.labels).items():
+    if analyser.model.is_for_prints and specimen.jpeg:  # it was decoded only as large as the model needs
+        specimen = replace(specimen, picture=decode(specimen.jpeg, showing_size))
+    if found.places is None and found.mask is None:
+        found = explained(found, specimen.pixels, analyser.model.of_whole, analyser.model.decision.logit)
+    stem, written = path.stem + (f"-page{found.page}" if found.page else ""), {}
+    for kind, (ending, data) in pictures_of(specimen, found, analyser.model).items():
         write_atomically(target := unused_path(folder / f"{stem}-{ending}"), data)
         written[kind] = str(target)
     return written

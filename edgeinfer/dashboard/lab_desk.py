@@ -14,7 +14,7 @@ from edgeinfer.sources import images
 from edgeinfer.watch.lab import LabWatch
 
 _SHOWN = 24
-_FIELDS = ("id", "time", "source", "page", "label", "scores", "review", "error")
+_FIELDS = ("id", "time", "source", "page", "label", "scores", "review", "doubt", "error")
 
 
 class LabDesk(Desk):

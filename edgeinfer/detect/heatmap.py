@@ -14,10 +14,10 @@ def showing_size(height: int, width: int) -> tuple[int, int]:
     return max(1, int(height * scale)), max(1, int(width * scale))
 
 
-def with_heat(rgb: np.ndarray, heat: np.ndarray) -> np.ndarray:
+def with_heat(rgb: np.ndarray, heat: np.ndarray, longest_side: int = LONGEST_SIDE) -> np.ndarray:
     """The picture, tinted yellow to red where the coarse grid `heat` (0 to 1) is high, and outlined at one half."""
     picture = Image.fromarray(np.ascontiguousarray(rgb))
-    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    picture.thumbnail((longest_side, longest_side))
     level = Image.fromarray((255 * np.clip(heat, 0, 1)).astype(np.uint8)).resize(picture.size, Image.Resampling.BICUBIC)
     tint = Image.merge("RGB", (level.point(lambda _: 255), level.point(lambda v: 255 - v), level.point(lambda _: 0)))
     # The tint stays light so that the strands show through it; the outline shows on a red part too.
@@ -27,8 +27,9 @@ def with_heat(rgb: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return np.asarray(picture)
 
 
-def with_places(rgb: np.ndarray, logits: np.ndarray | None) -> np.ndarray:
-    return with_heat(rgb, np.zeros((1, 1)) if logits is None or logits.size == 1 else 0.5 + 0.5 * np.tanh(logits / 2))
+def with_places(rgb: np.ndarray, logits: np.ndarray | None, longest_side: int = LONGEST_SIDE) -> np.ndarray:
+    heat = np.zeros((1, 1)) if logits is None or logits.size == 1 else 0.5 + 0.5 * np.tanh(logits / 2)
+    return with_heat(rgb, heat, longest_side)
 
 
 def whereabouts(logits: np.ndarray) -> str:

@@ -7,28 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.prediction import Prediction
-from edgeinfer.sources import images, specimens
+from edgeinfer.runtime.slides import Progress
+from edgeinfer.sources.specimens import files, stacks
+from edgeinfer.sources.specimens.specimen import Specimen
 
 
-@dataclass(frozen=True)
-class Finding:
-    page: int | None
-    pixels: np.ndarray
-    prediction: Prediction
-
-    def fields(self) -> dict[str, Any]:
-        found = self.prediction
-        return {
-            **({} if self.page is None else {"page": self.page}),
-            "label": found.label,
-            "scores": {label: round(score, 6) for label, score in found.scores.items()},
-            "review": found.review,
-            **({"figures": found.figures} if found.figures else {}),
-        }
+def fields_of(found: Prediction) -> dict[str, Any]:
+    return {
+        **({} if found.page is None else {"page": found.page}),
+        "label": found.label,
+        "scores": {label: round(score, 6) for label, score in found.scores.items()},
+        "review": found.review,
+        **({"doubt": found.doubt} if found.doubt else {}),
+        **({"figures": found.figures} if found.figures else {}),
+    }
 
 
 @dataclass(frozen=True)
@@ -41,23 +35,15 @@ class Analyser:
         self.model.check_scale(self.microns_per_pixel)
 
     def files_under(self, folder: Path) -> list[Path]:
+        found = files.files_under(folder)
         if self.model.volumes is None:
-            return images.images_under(folder)
-        found = images.images_under(folder, specimens.VOLUME_SUFFIXES)
+            return found
         if self.model.volumes.count == 1:
-            return specimens.without_structures(found)
-        return [path for path in found if not specimens.is_structure(path)]
+            return stacks.without_structures(found)
+        return [path for path in found if not stacks.is_structure(path)]
 
-    def pictures(self, path: Path, data: bytes | None = None) -> Iterator[tuple[int | None, np.ndarray]]:
-        depth = self.bit_depth or self.model.bit_depth
-        if self.model.volumes is not None:
-            yield None, self.model.volumes.as_picture(specimens.read_volumes(path, depth))
-            return
-        data = images.read_bytes(path) if data is None else data
-        if self.model.is_for_prints and data[:2] == b"\xff\xd8":
-            yield None, images.decode(data, self.model.input_size)
-        else:
-            yield from specimens.pages(data, depth)
+    def specimens(self, path: Path) -> Iterator[Specimen]:
+        return self.model.specimens(path, self.bit_depth)
 
-    def look(self, pixels: np.ndarray, page: int | None = None) -> Finding:
-        return Finding(page, pixels, self.model.predict(pixels, microns_per_pixel=self.microns_per_pixel))
+    def look(self, specimen: Specimen, progress: Progress = lambda share: None) -> Prediction:
+        return self.model.examine(specimen, self.microns_per_pixel, progress)

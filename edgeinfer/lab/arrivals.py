@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgeinfer.sources.specimens import structure_of
+from edgeinfer.sources.specimens.stacks import structure_of
 
 SETTLE_SECONDS = 1.0
 PATIENCE_SECONDS = 60.0  # for a file that has stopped growing and still cannot be read
@@ -56,6 +57,13 @@ class Arrivals:
                 fresh = Arrival(path, key, stamp, now, now + SETTLE_SECONDS)
                 self.waiting[key] = known if known and known.stamp == stamp else fresh
         return [arrival for arrival in self.waiting.values() if now >= arrival.next_try]
+
+    def forget_vanished(self) -> list[str]:
+        """The keys of files that are no longer there."""
+        gone = [key for key in self.done if not os.path.exists(ast.literal_eval(key)[1])]
+        for key in gone:
+            del self.done[key]
+        return gone
 
     def finish(self, arrival: Arrival) -> None:
         self.done[arrival.key] = arrival.stamp

@@ -6,10 +6,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.store import Store
 
 VERSION = 1
-MAX_RESULTS = MAX_UNSENT = 100_000
+MAX_RESULTS = MAX_UNSENT = MAX_UNWRITTEN = MAX_VANISHED = 100_000
 _PATIENCE = 10.0  # seconds: a result is written before anybody hears of it
 _SCHEMA = """
 CREATE TABLE files (name TEXT PRIMARY KEY, stamp TEXT NOT NULL) WITHOUT ROWID;
@@ -32,12 +33,23 @@ class Ledger(Store):
     def done_with(self, name: str, stamp: str) -> None:
         self._execute("INSERT OR REPLACE INTO files VALUES (?, ?)", name, stamp)
 
+    def forget(self, names: list[str]) -> None:
+        with self._transaction() as database:
+            database.executemany("DELETE FROM files WHERE name = ?", [(name,) for name in names])
+
     def has(self, identity: str) -> bool:
         return bool(self._execute("SELECT 1 FROM results WHERE id = ?", identity))
 
     def add(self, result: Result, *, publish: bool) -> int:
         """In one step with its places in the queues for the CSV and the broker. Returns its number."""
         with self._transaction() as database:
+            if (
+                database.execute("SELECT coalesce(max(number) - min(number) + 1, 0) FROM unwritten").fetchone()[0]
+                >= MAX_UNWRITTEN
+            ):
+                raise EdgeinferError(
+                    f"{MAX_UNWRITTEN:,} results wait for the CSV: no more are judged until it is written"
+                )
             row = (result["id"], json.dumps(result))
             number = database.execute("INSERT INTO results (id, record) VALUES (?, ?)", row).lastrowid or 0
             database.execute("INSERT INTO unwritten VALUES (?)", (number,))

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.events import Events
+from edgeinfer.events import RESULT_FILES, Events
 from edgeinfer.files import remove_drafts, write_atomically
-from edgeinfer.lab.analyser import Analyser
+from edgeinfer.lab.analyser import Analyser, fields_of
 from edgeinfer.lab.ledger import Ledger, Result
 from edgeinfer.lab.pictures import pictures_of
 from edgeinfer.lab.results_csv import ResultsCsv, columns_for
-from edgeinfer.sources.images import read_bytes
+from edgeinfer.runtime.slides import Progress
+from edgeinfer.sources.specimens.specimen import Specimen
 from edgeinfer.watch.spec import WatchSpec
 
 MAX_PICTURES = 500  # results that keep theirs, unless the user has chosen the folder
@@ -42,20 +43,20 @@ class Recorder:
         state = "cannot_see" if self.blind else "watching"
         return {"state": state, **self._last, "reason": self.blind, "results": self.count}
 
-    def examine(self, source: str, content: bytes | np.ndarray, pixels: np.ndarray, page: int | None = None) -> None:
-        identity = self._identity(source, page, content)
+    def examine(self, source: str, specimen: Specimen, progress: Progress = lambda share: None) -> None:
+        identity, page = self._identity(source, specimen.page, specimen.content), specimen.page
         if self.ledger.has(identity):
             return
         try:
-            finding = self.analyser.look(pixels, page)
+            found = self.analyser.look(specimen, progress)
         except EdgeinferError as error:
             self._record(identity, {"source": source, **({"page": page} if page else {}), "error": str(error)})
             return
         drawn, jpeg = {}, None
-        for kind, (ending, data) in pictures_of(pixels, finding.prediction, self.analyser.model.labels).items():
+        for kind, (ending, data) in pictures_of(specimen, found, self.analyser.model).items():
             write_atomically(target := self.pictures / f"{identity}-{ending}", data)
-            drawn[kind], jpeg = str(target), data
-        self._record(identity, {"source": source, **finding.fields(), **drawn}, jpeg)
+            drawn[kind], jpeg = str(target), data if ending.endswith(".jpg") else jpeg
+        self._record(identity, {"source": source, **fields_of(found), **drawn}, jpeg)
 
     def refuse(self, source: str, stamp: str, reason: str) -> None:
         if not self.ledger.has(identity := self._identity(source, None, stamp.encode())):
@@ -66,11 +67,12 @@ class Recorder:
         path = Path(watched) / result["source"] if os.path.isdir(watched) else Path(watched)
         if self.analyser.model.volumes is not None:
             raise EdgeinferError("volumes are not copied")
+        if "regions" in result:
+            raise EdgeinferError("slides are not copied")
         if os.path.isfile(path) and path.name == Path(result["source"]).name:
-            data = read_bytes(path)
-            for page, pixels in self.analyser.pictures(path, data):
-                if self._identity(result["source"], page, data if data[:2] == b"\xff\xd8" else pixels) == result["id"]:
-                    return pixels
+            for specimen in self.analyser.specimens(path):
+                if self._identity(result["source"], specimen.page, specimen.content) == result["id"]:
+                    return specimen.pixels
         raise EdgeinferError("its image has changed or is gone, or came from a camera")
 
     def _identity(self, source: str, page: int | None, content: bytes | np.ndarray) -> str:
@@ -94,7 +96,7 @@ class Recorder:
             }
         self._events.emit("state", **self.state())
         if self._pruned:
-            for path in map(self.ledger.result(number - MAX_PICTURES).get, ("heat_map", "mask", "overlay")):
+            for path in map(self.ledger.result(number - MAX_PICTURES).get, RESULT_FILES):
                 if path and Path(path).parent == self.pictures:
                     with contextlib.suppress(OSError):
                         os.unlink(path)

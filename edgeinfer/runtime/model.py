@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from edgeinfer.backend import accelerated_by
 from edgeinfer.errors import EdgeinferError, one_line, require_range
-from edgeinfer.runtime import fields, score_map, segmenting
+from edgeinfer.runtime import fields, score_map, segmenting, slides
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
+from edgeinfer.runtime.novelty import UNLIKE, Novelty
 from edgeinfer.runtime.numpy_ops import OPERATORS
-from edgeinfer.runtime.prediction import Prediction
+from edgeinfer.runtime.prediction import Decision, Prediction
 from edgeinfer.runtime.scale import Scale, as_it_is
 from edgeinfer.runtime.stages import build_stage
 from edgeinfer.runtime.volumes import Volumes
+from edgeinfer.sources.specimens import files, stacks
+from edgeinfer.sources.specimens.depth import Depth
+from edgeinfer.sources.specimens.specimen import Specimen
 
 OK, DEFECT = "ok", "defect"
+Picture = np.ndarray | str | os.PathLike[str]
 
 
 class Model:
@@ -35,6 +43,8 @@ class Model:
             self.labels = tuple(map(str, manifest["labels"]))
             self.may_pause = manifest.get("may_pause") is True
             self.thresholds = {name: float(value) for name, value in manifest.get("thresholds", {}).items()}
+            self.decision = Decision(self.labels, self.thresholds.get("review", 0), self.thresholds.get("positive"))
+            self.novelty = Novelty(**manifest["novelty"]) if "novelty" in manifest else None
             self._inputs = [ImageInput(**spec) for spec in manifest["inputs"]]
             self.input = max(self._inputs, key=lambda spec: spec.height * spec.width)
             self._roles: dict[str, str] = dict(manifest["outputs"])
@@ -79,6 +89,8 @@ class Model:
             raise ValueError(f"a detector's labels are {OK} and {DEFECT}")
         if not all(0 < threshold < 1 for threshold in self.thresholds.values()):
             raise ValueError("a threshold is not between 0 and 1")
+        if "positive" in self.thresholds and len(self.labels) != 2:
+            raise ValueError("a threshold for the positive label needs two labels")
         if self.bit_depth not in (None, *range(8, 17)) or len(self.labels) != len(set(self.labels)):
             raise ValueError("its bit depth is not 8 to 16, or a label is repeated")
         if self.tiles and (len(self.labels) != 2 or self.tiles.stride > min(self.input.height, self.input.width)):
@@ -86,21 +98,83 @@ class Model:
         if self.segments and (len(self.labels) > 255 or not self.input.step):
             raise ValueError("a segmenter needs a step, and at most 255 labels")
 
-    def predict(self, rgb: np.ndarray, *, microns_per_pixel: float | None = None) -> Prediction:
-        """Judge one uint8 picture of any size: (height, width, 3) in RGB order, RGBA, or grey.
+    def predict(
+        self, rgb: Picture, *, microns_per_pixel: float | None = None, bit_depth: int | None = None
+    ) -> Prediction:
+        """Judge one picture of any size: a file, or uint8 (height, width, 3) in RGB order, RGBA, or grey.
 
-        `microns_per_pixel` brings it to the scale of a model that works in tiles.
+        `microns_per_pixel` brings it to the scale of a model that works in tiles. `bit_depth` is for files.
         """
-        self.check_scale(microns_per_pixel)
-        if self.segments:
-            pixels = self.volumes.checked(rgb) if self.volumes else _as_rgb(rgb)
-            mask = segmenting.mask_of(self.scale.applied(pixels, microns_per_pixel), self.input, self.pixel_logits)
-            return segmenting.summary(mask, pixels.shape[:2], self.labels, microns_per_pixel)
+        found = next(self._predictions(rgb, microns_per_pixel, bit_depth))
+        if found.page is not None:
+            raise EdgeinferError(f"{rgb} holds several pictures: give it to predict_batch")
+        return found
+
+    def predict_batch(
+        self, pictures: Iterable[Picture], *, microns_per_pixel: float | None = None, bit_depth: int | None = None
+    ) -> list[Prediction]:
+        """In order, with one prediction for each page of a file that has several."""
+        listed = [pictures] if isinstance(pictures, str | os.PathLike) else pictures
+        if isinstance(listed, np.ndarray) and listed.ndim == 3 and listed.shape[2] <= 4:
+            raise EdgeinferError(f"an array of {listed.shape} is one picture: give it to predict, or put it in a list")
+        return [found for one in listed for found in self._predictions(one, microns_per_pixel, bit_depth)]
+
+    def _predictions(self, picture: Picture, microns: float | None, bit_depth: int | None) -> Iterator[Prediction]:
+        self.check_scale(microns)
+        if bit_depth is not None and not (isinstance(bit_depth, int) and 8 <= bit_depth <= 16):
+            raise EdgeinferError(f"the bit depth is {bit_depth!r}: give a whole number from 8 to 16")
+        if not isinstance(picture, str | os.PathLike):
+            yield self._of_pixels(picture, microns)
+            return
+        try:
+            for specimen in self.specimens(Path(picture).expanduser(), bit_depth):
+                yield replace(self.examine(specimen, microns), source=os.fspath(picture))
+        except EdgeinferError as error:
+            raise EdgeinferError(f"{picture}: {error}") from error
+
+    def specimens(self, path: Path, bit_depth: int | None) -> Iterator[Specimen]:
+        depth = Depth(bit_depth, self.bit_depth)
+        if self.volumes is not None:
+            yield Specimen(self.volumes.as_picture(stacks.read_volumes(path, depth)))
+        else:
+            yield from files.specimens_in(path, depth, self.input_size if self.is_for_prints else None)
+
+    def examine(
+        self, specimen: Specimen, microns: float | None, progress: slides.Progress = lambda share: None
+    ) -> Prediction:
+        """The scale that is given comes before the file's own."""
+        microns = microns or (specimen.microns_per_pixel if self.scale.microns_per_pixel else None)
+        if self.tiles and not isinstance(slide := specimen.picture, np.ndarray):
+            factor = self.scale.factor_for(slide.sizes[0], microns)
+            fields.is_one_patch(
+                tuple(round(side * factor) for side in slide.sizes[0]), self.input, scale_is_stated=True
+            )
+            found = slides.examine(slide, factor, self._scan, progress)
+            if not microns and self.scale.microns_per_pixel:
+                found = found.doubted("the slide does not state its scale: give it with --microns-per-pixel")
+        else:
+            found = self._of_pixels(specimen.pixels, microns)
+        return replace(found, page=specimen.page)
+
+    def _of_pixels(self, rgb: np.ndarray, microns: float | None) -> Prediction:
+        rgb = self.volumes.checked(rgb) if self.volumes else _as_rgb(rgb)
         if self.tiles:
-            field = self.scale.applied(_as_rgb(rgb), microns_per_pixel)
-            if not fields.is_one_patch(field, self.input, scale_is_stated=microns_per_pixel is not None):
-                return self.tiles.examine(field, self.input, self.labels, self._whole, self.thresholds.get("review", 0))
-        return self.together(self._whole(rgb), self.second_look.predict(rgb).places if self.second_look else None)
+            field = self.scale.applied(rgb, microns)
+            if not fields.is_one_patch(field.shape, self.input, scale_is_stated=microns is not None):
+                (scan := self._scan(field.shape)).judge(field, slice(None), slice(None), fields.glass_of(field))
+                return scan.result()
+        if self.segments:
+            mask = segmenting.mask_of(self.scale.applied(rgb, microns), self.input, self.pixel_logits)
+            found = segmenting.summary(mask, rgb.shape[:2], self.labels, microns)
+        else:
+            found = self.together(
+                self.of_whole(rgb), self.second_look.predict(rgb).places if self.second_look else None
+            )
+        return found.doubted(UNLIKE) if self.novelty and self.novelty.distance(rgb) > 1 else found
+
+    def _scan(self, size: tuple[int, ...]) -> fields.Scan:
+        assert self.tiles is not None
+        return fields.Scan(size, self.input, self.tiles, self.decision, self.of_whole, self.novelty)
 
     def together(self, first: Prediction, second_map: np.ndarray | None) -> Prediction:
         if first.places is None or second_map is None:
@@ -113,8 +187,14 @@ class Model:
             if self.scale.microns_per_pixel is None:
                 raise EdgeinferError(f"{self.name} states no scale of its own, so it cannot use microns per pixel")
 
-    def _whole(self, rgb: np.ndarray) -> Prediction:
-        return self.interpret(self.run(self.prepare(rgb)))
+    def of_whole(self, rgb: np.ndarray) -> Prediction:
+        outputs = self.run(self.prepare(rgb))
+        if self.file.manifest.get("mirrored") is True:
+            other = self.run(self.prepare(rgb[:, ::-1]))
+            outputs = {
+                role: (one + other[role][..., :: -1 if one.ndim == 4 else 1]) / 2 for role, one in outputs.items()
+            }
+        return self.interpret(outputs)
 
     def pixel_logits(self, tile: np.ndarray) -> np.ndarray:
         """(classes, height, width), for a tile whose sides are whole steps."""
@@ -153,9 +233,13 @@ class Model:
             raise EdgeinferError(f"{self.file.origin} gives {len(values)} scores for {len(self.labels)} labels")
         if not np.isfinite(values).all():
             raise EdgeinferError(f"{self.file.origin} gives scores that are not numbers")
-        scores = dict(zip(self.labels, values.tolist(), strict=True))
-        label = max(scores, key=scores.__getitem__)
-        return Prediction(label, scores, grid, review=scores[label] < self.thresholds.get("review", 0))
+        found = self.decision.of(values.tolist())
+        if "class_maps" in outputs:  # of two labels the second's, as for tiles, and otherwise that of the label given
+            maps, own = outputs["class_maps"][0], self.labels.index(found.label) if len(self.labels) > 2 else 1
+            if maps.ndim != 3 or len(maps) != len(self.labels):
+                raise EdgeinferError(f"{self.file.origin} does not give a map for each label")
+            grid = maps[own] - np.delete(maps, own, 0).max(0)
+        return found if grid is None else replace(found, places=grid)
 
 
 def _as_rgb(picture: np.ndarray) -> np.ndarray:

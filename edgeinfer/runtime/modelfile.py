@@ -99,6 +99,10 @@ class ModelFile:
             raise EdgeinferError(f"{origin} is damaged or is not a model file ({one_line(error)})") from error
         return cls(manifest, members, origin)
 
+    @property
+    def digest(self) -> str:
+        return f"{zlib.crc32(b''.join(self.members.values())):08x}"
+
     def without_second_look(self) -> ModelFile:
         manifest = copy.deepcopy(self.manifest)
         for keys in (manifest, manifest.get("taught", {}).get("base", {})):

@@ -46,11 +46,14 @@ def _quantize_to_fit(x: Array) -> list[Array]:
     return [_quantize(x, scale, zero), scale, zero]
 
 
-def _integer_product(a: Array, b: Array, a_zero: Array | None = None) -> Array:
+def _integer_product(a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
     """In float32, which BLAS has. Weights are widened for one product at a time, so that they stay small in memory."""
     centred = a.astype(np.float32)
     centred -= 0 if a_zero is None else a_zero.reshape(())
-    return (centred @ b.astype(np.float32)).astype(np.int32)
+    weights = b.astype(np.float32)
+    if b_zero is not None and b_zero.any():
+        weights -= b_zero
+    return (centred @ weights).astype(np.int32)
 
 
 def _softmax(x: Array, *, axis: int = -1) -> Array:
@@ -190,6 +193,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Div": _divide,
     "Dropout": lambda x, ratio=None, training=None, *, seed=0: x,
     "DynamicQuantizeLinear": _quantize_to_fit,
+    "Equal": lambda a, b: a == b,
     "Erf": _erf,
     "Exp": lambda x: np.exp(x),
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.tolist()))),
@@ -203,6 +207,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "Identity": lambda x: x,
     "InstanceNormalization": _instance_norm,
+    "IsNaN": lambda x: np.isnan(x),
     "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda x, *, alpha=0.01: np.where(x < 0, alpha * x, x),
     "LogSoftmax": _log_softmax,
@@ -232,4 +237,5 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Tanh": lambda x: np.tanh(x),
     "Transpose": lambda x, *, perm=None: x.transpose(perm),
     "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes.tolist())),
+    "Where": lambda mask, a, b: np.where(mask, a, b),
 }

@@ -42,11 +42,13 @@ class Scale:
         ) or not (0 < self.factor < math.inf):
             raise ValueError("its scale is not a positive number")
 
-    def applied(self, pixels: np.ndarray, microns_per_pixel: float | None = None) -> np.ndarray:
+    def factor_for(self, size: tuple[int, ...], microns_per_pixel: float | None) -> float:
         if microns_per_pixel and self.microns_per_pixel:
-            factor = microns_per_pixel / self.microns_per_pixel
-        else:
-            factor = self.longest_side / max(pixels.shape[:2]) if self.longest_side else self.factor
+            return microns_per_pixel / self.microns_per_pixel
+        return self.longest_side / max(size) if self.longest_side else self.factor
+
+    def applied(self, pixels: np.ndarray, microns_per_pixel: float | None = None) -> np.ndarray:
+        factor = self.factor_for(pixels.shape[:2], microns_per_pixel)
         height, width = (max(1.0, side * factor) for side in pixels.shape[:2])
         if height * width > MAX_SCALED_PIXELS:
             raise EdgeinferError(

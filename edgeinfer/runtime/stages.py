@@ -23,6 +23,8 @@ def build_stage(file: ModelFile, stage: dict[str, Any], backend: str, threads: i
         graph = file.members[stage["graph"]]
         if backend == "onnxruntime":
             return _onnxruntime_stage(graph, stage["inputs"], stage["outputs"], threads)
+        if "numpy_lacks" in stage:
+            raise EdgeinferError(f"{file.origin} runs only on ONNX Runtime: {stage['numpy_lacks']}")
         return NumpyGraph(json.loads(file.members[stage["plan"]]), graph, stage["inputs"], stage["outputs"])
     if stage["kind"] != "kernel" or stage["kernel"] not in _KERNELS:
         raise EdgeinferError(f"{file.origin} needs the stage {stage.get('kernel', stage['kind'])!r}: upgrade edgeinfer")

@@ -7,7 +7,7 @@ import os
 import re
 import struct
 import warnings
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,18 +32,22 @@ SizeFor = Callable[[int, int], tuple[int, int]]
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def find_images(folder: Path, suffixes: Container[str] = SUFFIXES) -> list[Path]:
-    if not (found := images_under(folder, suffixes)):
+def find_images(folder: Path) -> list[Path]:
+    if not (found := images_under(folder)):
         raise EdgeinferError(f"{folder} holds no images")
     return found
 
 
-def images_under(folder: Path, suffixes: Container[str] = SUFFIXES) -> list[Path]:
-    """The images under a folder, in natural order (2 before 10), leaving out hidden files and folders."""
+def images_under(folder: Path) -> list[Path]:
+    return files_under(folder, lambda path: path.suffix.lower() in SUFFIXES)
+
+
+def files_under(folder: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
+    """In natural order (2 before 10), leaving out hidden files and folders."""
     found: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        found += [Path(parent, name) for name in names if name[0] != "." and Path(name).suffix.lower() in suffixes]
+        found += filter(is_wanted, (Path(parent, name) for name in names if name[0] != "."))
     return sorted(found, key=lambda path: (_natural(str(path)), path))
 
 
@@ -128,26 +132,19 @@ def require_camera_size(width: float, height: float, *, is_jpeg: bool = False) -
         )
 
 
-def to_eight_bits(samples: np.ndarray, bit_depth: int) -> np.ndarray:
-    """By the stated depth, never by the image's own range: a dim specimen must stay dim."""
-    if samples.dtype.kind not in "ui" or samples.min() < 0:
-        raise EdgeinferError("its pixels are floating-point or negative, with no set range: save it with 8 or 16 bits")
-    if (brightest := int(samples.max())) >> bit_depth:
-        raise EdgeinferError(f"a pixel is {brightest}, which does not fit the bit depth of {bit_depth}")
-    return (samples >> (bit_depth - 8)).astype(np.uint8)
-
-
 def upright(image: Image.Image) -> Image.Image:
     has_tags = image.format != "JPEG" or "exif" in image.info  # a webcam's frames have none to parse
     turned = has_tags and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
     return ImageOps.exif_transpose(image) if turned else image
 
 
-def as_rgb(image: Image.Image, bit_depth: int = 16) -> np.ndarray:
+def as_rgb(image: Image.Image) -> np.ndarray:
     """Upright, and with white behind what is transparent."""
     image = upright(image)
     if image.mode[0] in "IF":  # deep grey, which convert() would clip instead of scale
-        image = Image.fromarray(to_eight_bits(np.asarray(image), bit_depth))
+        if image.mode == "F" or not 0 <= (deep := np.asarray(image)).min() <= deep.max() < 2**16:
+            raise EdgeinferError("its pixels have no set range: save it with 8 or 16 unsigned bits")
+        image = Image.fromarray((deep >> 8).astype(np.uint8))
     if image.mode[-1] in "Aa" or "transparency" in image.info:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))

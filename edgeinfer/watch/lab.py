@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import threading
 import time
@@ -10,19 +11,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
-from edgeinfer.lab import arrivals
+from edgeinfer.lab import arrivals, ledger
 from edgeinfer.lab.analyser import Analyser
 from edgeinfer.lab.arrivals import Arrival, Arrivals
 from edgeinfer.lab.recorder import Recorder
 from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.slides import Progress, now_and_then
 from edgeinfer.sinks.opening import Sinks
-from edgeinfer.sources import images, specimens
 from edgeinfer.sources.frames import Camera, Frame
 from edgeinfer.sources.opening import is_recording, open_camera, replay
+from edgeinfer.sources.specimens.files import looks_like_an_image
+from edgeinfer.sources.specimens.specimen import Specimen
 from edgeinfer.watch.blindness import Blindness
 from edgeinfer.watch.handle import Handle
 from edgeinfer.watch.pace import Pace
@@ -34,13 +35,19 @@ class _Unreadable(EdgeinferError):
     """The image's fault, not the disk's."""
 
 
+class _Stopped(BaseException):
+    """Leaves a long job from within, past whatever would record it as the image's error. The next start redoes it."""
+
+
 class LabWatch(Handle):
-    closing_seconds = 15.0
+    closing_seconds = 1.0
 
     def __init__(self, spec: WatchSpec, events: Events, model: Model, pace: Pace) -> None:
         super().__init__(spec, events)
         self._pace, self._once, self._blindness = pace, spec.once, Blindness(events)
         self._between_frames: Callable[[], object] = lambda: None
+        model = copy.copy(model)  # the same weights
+        model.turn = self._turn
         self.recorder = Recorder(Analyser(model, spec.bit_depth, spec.microns_per_pixel), spec, events)
         self.sinks = Sinks(spec, events, self.recorder.ledger, lambda: None, None)
 
@@ -69,6 +76,10 @@ class LabWatch(Handle):
         return self.state()
 
     def run(self) -> None:
+        with contextlib.suppress(_Stopped):
+            self._follow_source()
+
+    def _follow_source(self) -> None:
         source, interval, stop = self.spec.source or "", self.spec.interval, self.stop
         self.sinks.wait_for_broker()
         path = Path(source)
@@ -78,7 +89,7 @@ class LabWatch(Handle):
         if camera is not None:
             with contextlib.closing(camera):
                 self._follow_camera(camera, redacted(source), interval, stop)
-        elif path.is_dir() or path.suffix.lower() in images.SUFFIXES | specimens.VOLUME_SUFFIXES:
+        elif path.is_dir() or looks_like_an_image(path):
             self._follow_files(path, min(max(interval, 0.05), 60), stop)
         else:
             for index, _, frame in itertools.takewhile(lambda _: not stop.is_set(), replay(path, None, interval)):
@@ -87,6 +98,7 @@ class LabWatch(Handle):
     def _follow_files(self, path: Path, interval: float, stop: threading.Event) -> None:
         recorder, single = self.recorder, not path.is_dir()
         found, root = Arrivals(recorder.ledger.stamps(), recorder.analyser.model.name), path.parent if single else path
+        kept = 0  # of the files that are still there, in other folders or for other models
         once, own = self._once or single, recorder.pictures.resolve()
         if not single and own == path.resolve():
             raise EdgeinferError(f"{path} is the folder being watched: keep the pictures somewhere else")
@@ -102,6 +114,9 @@ class LabWatch(Handle):
                         recorder.ledger.done_with(arrival.key, arrival.stamp)
                         found.finish(arrival)
             recorder.write_csv()
+            if listed and len(found.done) > kept + len(listed) + ledger.MAX_VANISHED:
+                recorder.ledger.forget(found.forget_vanished())
+                kept = max(0, len(found.done) - len(listed))
             if once and not found.waiting:
                 return
             stop.wait(min(interval, arrivals.SETTLE_SECONDS) if found.waiting else interval)
@@ -109,10 +124,11 @@ class LabWatch(Handle):
     def _examine_file(self, arrival: Arrival, source: str, once: bool) -> bool:
         """Whether the file is done with."""
         try:
-            for page, content, pixels in self._pages(arrival.path):
+            for specimen in self._specimens(arrival.path):
+                self._check_stop()
                 if not arrival.is_unchanged:
                     return False
-                self.recorder.examine(source, content, pixels, page)
+                self.recorder.examine(source, specimen, self._progress(source))
                 self._between_frames()
         except _Unreadable as error:
             patient = not once and time.monotonic() - arrival.since < arrivals.PATIENCE_SECONDS
@@ -122,14 +138,29 @@ class LabWatch(Handle):
             self.recorder.refuse(source, arrival.stamp, str(error))
         return True
 
-    def _pages(self, path: Path) -> Iterator[tuple[int | None, bytes | np.ndarray, np.ndarray]]:
-        """With what identifies each: a JPEG's bytes, since decoders differ, and otherwise the pixels."""
+    def _specimens(self, path: Path) -> Iterator[Specimen]:
         try:
-            data = images.read_bytes(path)
-            for page, pixels in self.recorder.analyser.pictures(path, data):
-                yield page, data if data[:2] == b"\xff\xd8" else pixels, pixels
+            yield from self.recorder.analyser.specimens(path)
         except EdgeinferError as error:
             raise _Unreadable(str(error)) from error
+
+    def _check_stop(self) -> None:
+        if self.stop.is_set():
+            raise _Stopped
+
+    def _turn(self) -> contextlib.AbstractContextManager[object]:
+        """One for each tile, so that a large field holds no printer up, and can be left at once."""
+        self._check_stop()
+        return self._pace.turn()
+
+    def _progress(self, source: str) -> Progress:
+        tell = now_and_then(lambda done: self.events.emit("progress", source=source, done=round(done, 3)))
+
+        def note(done: float) -> None:
+            self._check_stop()
+            tell(done)
+
+        return note
 
     def _follow_camera(self, camera: Camera, shown: str, interval: float, stop: threading.Event) -> None:
         while True:
@@ -146,8 +177,8 @@ class LabWatch(Handle):
                 return
 
     def _examine_frame(self, source: str, frame: Frame) -> None:
-        pixels = frame.rgb()
-        self.recorder.examine(source, frame.picture if isinstance(frame.picture, bytes) else pixels, pixels)
+        jpeg = frame.picture if isinstance(frame.picture, bytes) else None
+        self.recorder.examine(source, Specimen(frame.rgb(), jpeg=jpeg))
         self._between_frames()
 
     def _note_blindness(self, reason: str | None) -> None:

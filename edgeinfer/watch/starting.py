@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -97,9 +96,7 @@ def start(
             for loop in watch.loops:
                 loop.pace = pace()
         else:
-            model, own_pace = copy.copy(model), pace()  # the same weights
-            model.turn = own_pace.turn  # a turn for each tile, so that a large field holds no printer up
-            watch = LabWatch(spec, events, model, own_pace)
+            watch = LabWatch(spec, events, model, pace())
         watch.cleanup.push(undo.pop_all())
     try:
         if socket is not None:

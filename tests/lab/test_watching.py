@@ -11,7 +11,8 @@ from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.demo.loopback import wait_for
 from PIL import Image
 
-from edgeinfer.lab import arrivals, recorder
+from edgeinfer import EdgeinferError
+from edgeinfer.lab import arrivals, ledger, recorder, results_csv
 from edgeinfer.lab.results_csv import ResultsCsv
 from edgeinfer.sources.images import encode_jpeg
 from tests.support.process import Watching
@@ -127,3 +128,26 @@ def test_a_camera_gives_a_segmenters_figures(cli, segmenter, tmp_path):
     camera.close()
     assert int(rows(tmp_path / "r.csv")[0]["artery_pixels"]) == result["figures"]["artery_pixels"] > 0
     assert frozen == []
+
+
+def test_a_full_csv_is_set_aside_with_each_row_in_one_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(results_csv, "MAX_BYTES", 30)
+    for number in range(9):
+        for _ in range(2):  # as after a kill
+            ResultsCsv(tmp_path / "r.csv", ["id", "source"]).append({"id": f"r{number}", "source": "a.png"})
+    files = [rows(path) for path in tmp_path.glob("r*.csv")]
+    assert (len(files), sorted(row["id"] for file in files for row in file)) == (5, [f"r{n}" for n in range(9)])
+
+
+def test_the_ledger_forgets_files_that_are_gone_and_holds_only_so_many_rows_back(once, scope, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "MAX_VANISHED", 1)
+    for number in range(3):
+        Image.fromarray(picture(number)).save(path := scope / f"{number}.png")
+        once("--data", tmp_path / "data")
+        path.unlink()
+    kept = ledger.Ledger(tmp_path / "data/ledger.sqlite")
+    assert len(kept.stamps()) == 1
+    monkeypatch.setattr(ledger, "MAX_UNWRITTEN", 1)
+    kept.add({"id": "a"}, publish=False)
+    with pytest.raises(EdgeinferError, match="wait for the CSV"):
+        kept.add({"id": "b"}, publish=False)

@@ -32,6 +32,7 @@ export function labView({api, may}) {
                 h("h3", result.source + (result.page ? `, page ${result.page}` : "")),
                 h("p.quiet", when(result.time)),
                 error ? h("p.bad", sentence(error)) : h("p", `The model says ${result.label} (${percent(result.scores[result.label])}).`),
+                result.doubt && h("p", sentence(result.doubt)),
                 decided && h("p.good", `You said: ${LABELS[decided.label] ?? decided.label}.`),
                 decided?.why_not && h("p.bad", `It cannot be exported: ${decided.why_not}.`)),
             may.act && h("div.row", decided ? decide("Undo", null) : result.choices.map((label) => decide(LABELS[label] ?? label, label))),
