@@ -11,9 +11,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from edgeinfer_export.lab.listing import Listing
 from edgeinfer_export.vessels import masks, scoring
 from edgeinfer_export.vessels.crops import about
 from PIL import Image
+from scipy import stats
 
 import edgeinfer
 from edgeinfer.cli import main
@@ -30,7 +32,9 @@ def through_another_camera(rgb):
 
 def parts(data, target):
     """The training images, and the test images with their masks."""
-    listed = masks.read_masked(data, ["domain=drive", "split=test"] if target == "proxy" else [f"domain={target}"])
+    listed = masks.read_masked(
+        Listing(data, ["domain=drive", "split=test"] if target == "proxy" else [f"domain={target}"])
+    )
     seen = through_another_camera if target == "proxy" else np.asarray
     train, test = [], []
     for at, one in enumerate(listed):
@@ -56,7 +60,15 @@ def write_views(images, folder, rng):
 
 
 def dice_of(path, test):
-    return 100 * np.mean(scoring.scored(edgeinfer.load(path), test).figures, 0)[:, 0]
+    """For each test image, of arteries and of veins."""
+    return 100 * np.array(scoring.scored(edgeinfer.load(path), test).figures)[..., 0]
+
+
+def gain_in_words(gains):
+    half = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
+    return " / ".join(
+        f"{mean:+.1f} [{mean - one:+.1f}, {mean + one:+.1f}]" for mean, one in zip(gains.mean(0), half, strict=True)
+    )
 
 
 if __name__ == "__main__":
@@ -68,7 +80,8 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=Path, default=Path("runs"))
     args, options = parser.parse_known_args()
     train, test = parts(args.data, args.target)
-    print(f"{args.target}, source: artery and vein {dice_of(args.model, test).round(1)}", flush=True)
+    before = dice_of(args.model, test)
+    print(f"{args.target}, source: artery and vein {before.mean(0).round(1)}", flush=True)
     for seed in args.seeds:
         name, started = f"{args.target}-{seed}", time.process_time()
         write_views(train, views := args.work / f"{name}-views", np.random.default_rng(seed))
@@ -77,4 +90,5 @@ if __name__ == "__main__":
             raise SystemExit(1)
         print(f"{name} took {time.process_time() - started:.0f} s of processor time")
         for path in sorted(args.work.glob(f"{name}.*eim")):
-            print(f"{path.name}: artery and vein {dice_of(path, test).round(1)}", flush=True)
+            after = dice_of(path, test)
+            print(f"{path.name}: artery and vein {after.mean(0).round(1)}, {gain_in_words(after - before)}", flush=True)

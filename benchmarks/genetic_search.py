@@ -11,9 +11,10 @@ from edgeinfer_export.gasvm import features
 from edgeinfer_export.gasvm.selecting import Selector
 from edgeinfer_export.lab import dataset, samples
 from edgeinfer_export.lab.fitting import Job
+from edgeinfer_export.lab.listing import Listing
 from edgeinfer_export.lab.resnet import resnet18
 
-listed = samples.read_samples(Path(sys.argv[1]))
+listed = samples.read_samples(Listing(Path(sys.argv[1])))
 data = dataset.load(listed, sorted({one.label for one in listed}), features.SIDE, None, 0)
 with tempfile.TemporaryDirectory() as work:
     selector = Selector(features.of_every_layer(resnet18(), data), data, Job("search", Path(work), 0, ""), 1, 40, 1000)

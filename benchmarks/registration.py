@@ -15,6 +15,7 @@ import numpy as np
 from edgeinfer_export.adapt import views
 from edgeinfer_export.adapt.grounding import ground
 from edgeinfer_export.adapt.registering import Features, Unregistered, register
+from edgeinfer_export.lab.listing import Listing
 from edgeinfer_export.vessels.segmenter import chances
 
 import edgeinfer
@@ -67,7 +68,7 @@ for kind, rows in sorted(results.items()):
         f"of the residual; {took.mean():.2f} s a pair, at most {took.max():.2f}"
     )
 
-eyes = views.listed_eyes(args.data, ["domain=mfiddr"])
+eyes = views.listed_eyes(Listing(args.data, ["domain=mfiddr"]))
 grounds = [ground([features(view.path) for view in eye.views], [""] * len(eye.views)) for eye in eyes]
 print(f"MFIDDR: {sum(bool(one.matrices) for one in grounds)} of {len(eyes)} eyes with every view registered")
 

@@ -1,4 +1,4 @@
-"""The second look's backbone: DINOv2-small cut short, written out as an int8 ONNX graph for pictures of any shape."""
+"""DINOv2-small, the backbone of the second look and the classifier, as an ONNX graph for pictures of any shape."""
 
 from __future__ import annotations
 
@@ -67,10 +67,17 @@ def session_of(graph: onnx.ModelProto) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(graph.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
+def float32_backbone(taps: tuple[int, ...]) -> onnx.ModelProto:
+    return _Backbone(_weights(), taps, None).graph.finished({"image": 3}, ["patches"])
+
+
+def _weights() -> dict[str, np.ndarray]:
+    return {name: value.numpy() for name, value in pretrained_weights(PRETRAINED).items()}
+
+
 def int8_backbone(pictures: list[np.ndarray], taps: tuple[int, ...] = TAPS) -> onnx.ModelProto:
     """From `image` to `patches`, (1, len(taps) * WIDTH, rows, columns). The pictures show each channel's range."""
-    weights = {name: value.numpy() for name, value in pretrained_weights(PRETRAINED).items()}
-    exact = _Backbone(weights, taps, None)
+    exact = _Backbone(weights := _weights(), taps, None)
     session = session_of(exact.graph.finished({"image": 3}, list(exact.quantizable.values())))
     runs = [[x[0] for x in session.run(None, {"image": INPUT.at_size(rgb, (16 * PATCH,) * 2)})] for rgb in pictures]
     samples = dict(zip(exact.quantizable, map(np.concatenate, zip(*runs, strict=True)), strict=True))

@@ -20,21 +20,21 @@ _OLDEST_OPSET, _IR_VERSION, _NEWEST_OPSET_OF_IR = 13, 8, 18
 BACKEND_TOLERANCE = 0.05
 
 
-def add_onnx_stage(file: ModelFile, graph: onnx.ModelProto, folder: str = "") -> None:
+def add_onnx_stage(
+    file: ModelFile, graph: onnx.ModelProto, folder: str = "", *, numpy_lacks: str | None = None
+) -> None:
+    """With `numpy_lacks`, which says why, the stage is for ONNX Runtime alone."""
     graph = _portable(graph)
     data = graph.SerializeToString()
-    plan = {
-        "weights": {tensor.name: _located(tensor, data) for tensor in graph.graph.initializer},
-        "nodes": [_planned(node) for node in graph.graph.node],
-    }
     stages = file.manifest.setdefault("stages", [])
     name = f"{folder}stage{len(stages)}"
-    file.members |= {f"{name}.onnx": data, f"{name}.json": json.dumps(plan).encode()}
+    plans = {} if numpy_lacks else {f"{name}.json": json.dumps(_plan(graph, data)).encode()}
+    file.members |= {f"{name}.onnx": data, **plans}
     stages.append(
         {
             "kind": "onnx",
             "graph": f"{name}.onnx",
-            "plan": f"{name}.json",
+            **({"numpy_lacks": numpy_lacks} if numpy_lacks else {"plan": f"{name}.json"}),
             "inputs": [value.name for value in graph_inputs(graph)],
             "outputs": [value.name for value in graph.graph.output],
         }
@@ -75,8 +75,6 @@ def _portable(original: onnx.ModelProto) -> onnx.ModelProto:
     """The same graph with every constant an initializer stored as raw bytes."""
     graph = onnx.ModelProto()
     graph.CopyFrom(original)
-    if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in graph.graph.initializer):
-        raise EdgeinferError("the graph keeps its weights in another file: export it as one file")
     opset = next((entry.version for entry in graph.opset_import if entry.domain in ("", "ai.onnx")), OPSET)
     if opset < _OLDEST_OPSET:
         try:
@@ -93,19 +91,27 @@ def _portable(original: onnx.ModelProto) -> onnx.ModelProto:
         graph.graph.node.remove(node)
     for tensor in graph.graph.initializer:
         tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor), tensor.name))
+    return graph
+
+
+def _plan(graph: onnx.ModelProto, data: bytes) -> dict[str, Any]:
     unknown = {
         node.op_type for node in graph.graph.node if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx")
     }
     if unknown:
         raise EdgeinferError(f"the NumPy back end lacks the operator {', '.join(sorted(unknown))}")
-    return graph
+    weights, searched = {}, 0
+    for tensor in graph.graph.initializer:  # they are stored in this order
+        weights[tensor.name] = _located(tensor, data, searched)
+        searched = weights[tensor.name]["offset"]
+    return {"weights": weights, "nodes": [_planned(node) for node in graph.graph.node]}
 
 
-def _located(tensor: onnx.TensorProto, data: bytes) -> dict[str, Any]:
+def _located(tensor: onnx.TensorProto, data: bytes, start: int) -> dict[str, Any]:
     array = numpy_helper.to_array(tensor)
     if array.dtype.kind not in "fiub":
         raise EdgeinferError(f"the NumPy back end lacks the type {array.dtype} of {tensor.name}")
-    return {"dtype": array.dtype.str, "shape": list(array.shape), "offset": data.index(tensor.raw_data)}
+    return {"dtype": array.dtype.str, "shape": list(array.shape), "offset": data.index(tensor.raw_data, start)}
 
 
 def _planned(node: onnx.NodeProto) -> dict[str, Any]:

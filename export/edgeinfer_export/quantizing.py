@@ -9,18 +9,20 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
-import torch
 from onnxruntime import quantization
-from torch import nn
 
 from edgeinfer_export.packing import OPSET
 
+if TYPE_CHECKING:
+    from torch import nn
+
 Feed = dict[str, np.ndarray]
 # What follows the pooling is tiny, and int8 would only cost it precision.
-_WORTH_QUANTIZING = ("Conv", "Relu", "Add", "MaxPool", "Resize")
+WORTH_QUANTIZING = ("Conv", "Relu", "Add", "MaxPool", "Resize")
 
 
 def _named(example: np.ndarray | Feed) -> Feed:
@@ -30,6 +32,8 @@ def _named(example: np.ndarray | Feed) -> Feed:
 def to_onnx(
     network: nn.Module, example: np.ndarray | Feed, outputs: list[str], *, any_size: bool = False
 ) -> onnx.ModelProto:
+    import torch  # `wrap` quantizes without it
+
     buffer = io.BytesIO()
     axes = {"image": {2: "height", 3: "width"}} if any_size else None
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter is deprecated, but needs no further packages
@@ -57,26 +61,34 @@ class _Feeds(quantization.CalibrationDataReader):
 def to_int8(
     graph: onnx.ModelProto,
     images: Iterable[np.ndarray | Feed],
-    chosen: Callable[[onnx.NodeProto], bool] = lambda node: node.op_type in _WORTH_QUANTIZING,
+    chosen: Callable[[onnx.NodeProto], bool] = lambda node: node.op_type in WORTH_QUANTIZING,
 ) -> onnx.ModelProto:
     """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight."""
     # What comes before the first convolution prepares the picture, and needs every level of it.
     nodes = list(itertools.dropwhile(lambda node: node.op_type != "Conv", graph.graph.node))
+    return _rewritten(
+        graph,
+        quantization.quantize_static,
+        calibration_data_reader=_Feeds(images),
+        nodes_to_quantize=[node.name for node in nodes if chosen(node)],
+        activation_type=quantization.QuantType.QUInt8,
+        extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+    )
+
+
+def products_to_int8(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """For transformers, whose activations vary too much for a fixed range: each run finds its own."""
+    return _rewritten(graph, quantization.quantize_dynamic, op_types_to_quantize=["MatMul"])
+
+
+def _rewritten(graph: onnx.ModelProto, quantize: Callable[..., None], **options: object) -> onnx.ModelProto:
     logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as folder:
             source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
             onnx.save(graph, source)
-            quantization.quantize_static(
-                source,
-                target,
-                _Feeds(images),
-                nodes_to_quantize=[node.name for node in nodes if chosen(node)],
-                per_channel=True,
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                weight_type=quantization.QuantType.QInt8,
-                extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+            quantize(
+                source, target, per_channel=True, reduce_range=True, weight_type=quantization.QuantType.QInt8, **options
             )
             return onnx.load(target)
     finally:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import os
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,22 +43,32 @@ class Row:
         return value
 
 
-def read_table(file: Path, required: tuple[str, ...]) -> list[Row]:
+def column_key(title: str) -> str:
+    return "_".join(unicodedata.normalize("NFC", title).lower().split())
+
+
+def read_table(file: Path, required: tuple[str, ...], encoding: str | None = None) -> list[Row]:
     """The rows under the first line that names the required columns, in any case, with any common separator."""
     try:
-        text = file.read_text("utf-8-sig")
+        text = file.read_text(encoding or "utf-8").removeprefix("\ufeff")
         for separator in ",;\t|":
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
             for cells in reader:
-                header = ["_".join(cell.lower().split()) for cell in cells]
+                header = list(map(column_key, cells))
                 if set(required) <= set(header):
                     rows = [
                         Row(file, reader.line_num, dict(zip(header, map(str.strip, row), strict=False)))
                         for row in reader
                     ]
                     return [row for row in rows if any(row.cells.values())]
-    except UnicodeDecodeError as error:
-        raise EdgeinferError(f"{file} is not UTF-8 text: save it as CSV UTF-8") from error
+    except UnicodeError as error:
+        other = ", or name its encoding with --encoding, such as cp1252 or utf-16" * bool(encoding)
+        raise EdgeinferError(
+            f"{file} is not {(encoding or 'utf-8').upper()} text: save it as CSV UTF-8{other}"
+        ) from error
+    except LookupError as error:
+        raise EdgeinferError(f"{encoding!r} is no encoding: give --encoding one such as cp1252 or utf-16") from error
     except (OSError, csv.Error) as error:
         raise EdgeinferError(f"cannot read {file}: {one_line(error)}") from error
-    raise EdgeinferError(f"{file} has no header line with the columns {' and '.join(required)}")
+    naming = "; --path-column, --label-column and --patient-column name others" * bool(encoding)
+    raise EdgeinferError(f"{file} has no header line with the columns {' and '.join(required)}{naming}")

@@ -10,6 +10,7 @@ from edgeinfer_export.adapt.grounding import Ground, ground
 from edgeinfer_export.adapt.integrating import integrated
 from edgeinfer_export.adapt.registering import Features, Unregistered, check, register
 from edgeinfer_export.adapt.views import View, listed_eyes
+from edgeinfer_export.lab.listing import Listing
 from edgeinfer_export.vessels.crops import about, warp
 
 from edgeinfer import EdgeinferError
@@ -127,7 +128,11 @@ def test_eyes_from_a_manifest(tmp_path):
         "d.png;8;L;;",
     ]
     (tmp_path / "manifest.csv").write_text("\n".join(lines))
-    assert [[view.path.stem for view in eye.views] for eye in listed_eyes(tmp_path, [])] == [["b", "a"], ["c"], ["d"]]
+    assert [[view.path.stem for view in eye.views] for eye in listed_eyes(Listing(tmp_path))] == [
+        ["b", "a"],
+        ["c"],
+        ["d"],
+    ]
     (tmp_path / "manifest.csv").write_text("path,eye\na.png,left\n")
     with pytest.raises(EdgeinferError, match=r"line 2.*whose"):
-        listed_eyes(tmp_path, [])
+        listed_eyes(Listing(tmp_path))

@@ -2,8 +2,8 @@
 
 import numpy as np
 import torch
-from edgeinfer_export.con4vit import backbone
-from edgeinfer_export.con4vit.backbone import INPUT, PATCH, WIDTH
+from edgeinfer_export import dinov2
+from edgeinfer_export.dinov2 import INPUT, PATCH, WIDTH
 from torch import nn
 from torch.nn import functional as F
 
@@ -33,10 +33,10 @@ def test_the_int8_graph_is_a_vision_transformer(footage, monkeypatch):
     weights = {f"encoder.layer.0.{name}": value for name, value in block.items()}
     weights |= {f"embeddings.patch_embeddings.projection.{kind}": value for kind, value in embed.state_dict().items()}
     weights |= {"embeddings.cls_token": first, "embeddings.position_embeddings": positions}
-    monkeypatch.setattr(backbone, "pretrained_weights", lambda _: weights)
+    monkeypatch.setattr(dinov2, "pretrained_weights", lambda _: weights)
 
     image = INPUT.at_size(footage.frames[-1], (9 * PATCH, 13 * PATCH))
-    found = backbone.session_of(backbone.int8_backbone(footage.frames[::30], (1,))).run(None, {"image": image})[0]
+    found = dinov2.session_of(dinov2.int8_backbone(footage.frames[::30], (1,))).run(None, {"image": image})[0]
 
     placed = F.interpolate(positions[:, 1:].mT.reshape(1, WIDTH, 37, 37), (9, 13), mode="bilinear")
     tokens = torch.cat([first + positions[:, :1], (embed(torch.from_numpy(image)) + placed).flatten(2).mT], 1)

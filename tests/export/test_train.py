@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from edgeinfer_export import training
-from edgeinfer_export.con4vit import backbone, detector, exporting, stem, teacher
-from edgeinfer_export.con4vit.backbone import PATCH
+from edgeinfer_export import dinov2, training
+from edgeinfer_export.con4vit import detector, exporting, stem, teacher
 from edgeinfer_export.con4vit.gradcam import grad_cam
 from edgeinfer_export.con4vit.network import Detector, PaperNetwork
+from edgeinfer_export.dinov2 import PATCH
 from edgeinfer_export.training import Run, fit
 
 import edgeinfer
@@ -18,7 +18,7 @@ from tests.support.footage import write_frames
 
 
 def one_convolution(_pictures):
-    graph, weights = backbone.Graph(), np.random.default_rng(0).normal(0, 0.05, (24, 3, PATCH, PATCH))
+    graph, weights = dinov2.Graph(), np.random.default_rng(0).normal(0, 0.05, (24, 3, PATCH, PATCH))
     graph.add("Conv", "image", weights, strides=[PATCH] * 2, outputs=["patches"])
     return graph.finished({"image": 3}, ["patches"])
 
@@ -43,7 +43,7 @@ def test_the_papers_attention_is_the_same_in_training_where_it_is_folded():
 
 @pytest.mark.parametrize("config", ["shipped", "paper"])
 def test_training_ends_in_a_checked_int8_file(cli, data, footage, tmp_path, monkeypatch, config):
-    monkeypatch.setattr(backbone, "int8_backbone", one_convolution)
+    monkeypatch.setattr(dinov2, "int8_backbone", one_convolution)
     monkeypatch.setattr(detector, "pretrained_stem", lambda _: stem.Stem())
     monkeypatch.setattr(exporting, "_ANCHOR_BATCHES", 2)
     output, work = tmp_path / "mine.eim", tmp_path / "runs"
@@ -60,7 +60,7 @@ def test_training_ends_in_a_checked_int8_file(cli, data, footage, tmp_path, monk
 
 
 def test_a_second_look_is_added_to_a_model_and_can_be_taught(cli, data, footage, tmp_path, monkeypatch):
-    monkeypatch.setattr(backbone, "int8_backbone", one_convolution)
+    monkeypatch.setattr(dinov2, "int8_backbone", one_convolution)
     monkeypatch.delenv("EDGEINFER_SECOND_LOOK")
     output, brief = tmp_path / "mine.eim", ("--steps", 5, "--crops", 60, "--rendered", 2, "--work", tmp_path / "runs")
     result = cli("train", "second-look", data, "-o", output, *brief)

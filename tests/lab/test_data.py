@@ -1,59 +1,14 @@
-"""Images, folders and manifests as labs save them."""
+"""Folders and manifests as labs save them."""
 
-import io
-
-import cv2
 import numpy as np
 import pytest
 from edgeinfer_export.lab import dataset, measures, samples
+from edgeinfer_export.lab.calibrating import Calibration, threshold_for
+from edgeinfer_export.lab.listing import Listing
 from PIL import Image
 
 from edgeinfer import EdgeinferError
-from edgeinfer.sources.specimens import pages
 from tests.support.specimens import patch, write_classes
-
-RGB = patch(1, np.random.default_rng(0), 48)[:40]
-
-
-def saved(image, kind="TIFF", **options):
-    image.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()
-
-
-def turned():
-    (tags := Image.Exif())[274] = 6
-    return saved(Image.fromarray(np.rot90(RGB)), "PNG", exif=tags)
-
-
-@pytest.mark.parametrize(
-    ("data", "depth"),
-    [
-        (saved(Image.fromarray(RGB).convert("CMYK")), None),
-        (saved(Image.fromarray(RGB).convert("RGBA"), "PNG"), None),
-        (saved(Image.fromarray(RGB), compression="tiff_lzw"), None),
-        (turned(), None),
-        (cv2.imencode(".tif", RGB[..., ::-1].astype(np.uint16) * 257)[1].tobytes(), None),
-        (cv2.imencode(".tif", RGB[..., ::-1].astype(np.uint16) << 4)[1].tobytes(), 12),
-        (cv2.imencode(".png", RGB[..., ::-1].astype(np.uint16) << 2)[1].tobytes(), 10),
-    ],
-    ids=["CMYK", "alpha", "LZW", "EXIF", "16 bits", "12 bits", "10 bits"],
-)
-def test_every_way_of_saving_gives_the_same_pixels(data, depth):
-    [(page, rgb)] = pages(data, depth)
-    assert page is None
-    assert np.array_equal(rgb, RGB)
-
-
-def test_a_dim_image_stays_dim_and_a_wrong_depth_is_named():
-    dim = saved(Image.fromarray(np.arange(0, 1024, 16, dtype=np.uint16).reshape(8, 8)))
-    assert next(pages(dim, 12))[1].max() == 63
-    with pytest.raises(EdgeinferError, match="does not fit the bit depth of 9"):
-        next(pages(dim, 9))
-
-
-def test_each_page_is_an_image():
-    stack = saved(Image.fromarray(RGB), save_all=True, append_images=[Image.fromarray(RGB[::-1])])
-    assert [(page, rgb[0].tolist()) for page, rgb in pages(stack)] == [(1, RGB[0].tolist()), (2, RGB[-1].tolist())]
 
 
 @pytest.mark.parametrize(
@@ -69,14 +24,16 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
     for name in "12":
         (tmp_path / f"a/{name}.png").touch()
     (tmp_path / "manifest.csv").write_bytes(text.encode())
-    assert samples.read_samples(tmp_path) == [samples.Sample(tmp_path / f"a/{n}.png", "tumour", "p1") for n in "12"]
+    assert samples.read_samples(Listing(tmp_path)) == [
+        samples.Sample(tmp_path / f"a/{n}.png", "tumour", "p1") for n in "12"
+    ]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_patients_and_duplicates_stay_within_one_part(tmp_path, seed):
     root = write_classes(tmp_path)
     Image.open(root / "tumour/tumour0/0.png").save(root / "tumour/tumour7/copy.jpg", quality=90)
-    data = dataset.load(samples.read_samples(root), ["normal", "tumour"], 32, None, seed)
+    data = dataset.load(samples.read_samples(Listing(root)), ["normal", "tumour"], 32, None, seed)
     parts = {(sample.group, part) for sample, part in zip(data.samples, data.split, strict=True)}
     assert len(parts) == len(dict(parts)) == 24
     assert (len(data.copies), data.leaks, dict(parts)["tumour0"]) == (1, [], dict(parts)["tumour7"])
@@ -89,7 +46,7 @@ def test_a_duplicate_across_stated_splits_is_reported(tmp_path):
             (tmp_path / part / label).mkdir(parents=True)
             Image.fromarray(patch(kind, rng)).save(tmp_path / part / label / "1.png")
     Image.open(tmp_path / "train/b/1.png").save(tmp_path / "test/b/2.bmp")
-    data = dataset.load(samples.read_samples(tmp_path), ["a", "b"], 32, None, 0)
+    data = dataset.load(samples.read_samples(Listing(tmp_path)), ["a", "b"], 32, None, 0)
     assert [sorted(data.split[list(pair)]) for pair in data.leaks] == [["test", "train"]]
 
 
@@ -115,3 +72,46 @@ def test_the_measures_of_a_known_confusion_matrix():
     found = list(measures.of_class(truth, np.eye(2)[predicted], 1).values())
     assert found[:5] == pytest.approx([1, 25 / 27, 1, 224 / 226, 50 / 52])
     assert measures.overall(truth, np.eye(2)[predicted])["balanced_accuracy"] == pytest.approx((25 / 27 + 1) / 2)
+
+
+def manifest_with(tmp_path, header, encoding="utf-8"):
+    (tmp_path / "é.png").touch()
+    (tmp_path / "manifest.csv").write_text(f"{header}\né.png,tumour,007\né.png,tumour,7.0\n", encoding)
+    return [samples.Sample(tmp_path / "é.png", "tumour", "7")] * 2
+
+
+@pytest.mark.parametrize("column", ["Subject", "PatientID", "Case No", "slide-id"])
+def test_the_usual_names_for_a_patient_are_known(tmp_path, column):
+    assert manifest_with(tmp_path, f"path,label,{column}") == samples.read_samples(Listing(tmp_path))
+
+
+def test_columns_can_be_named_and_a_wrong_name_is_refused(tmp_path):
+    columns = {"path": "file name", "label": "Diagnosis", "patient": "Maus"}
+    assert manifest_with(tmp_path, "File Name,diagnosis,Maus") == samples.read_samples(
+        Listing(tmp_path, columns=columns)
+    )
+    with pytest.raises(EdgeinferError, match="mouse"):
+        samples.read_samples(Listing(tmp_path, columns=columns | {"patient": "mouse"}))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_read_when_named_and_the_error_names_the_option(tmp_path, encoding):
+    wanted = manifest_with(tmp_path, "path,label,patient", encoding)
+    assert samples.read_samples(Listing(tmp_path, encoding=encoding)) == wanted
+    for wrong in ("utf-8", "klingon", "hex"):
+        with pytest.raises(EdgeinferError, match="--encoding"):
+            samples.read_samples(Listing(tmp_path, encoding=wrong))
+
+
+def test_calibration_takes_out_a_bias_and_a_temperature():
+    rng = np.random.default_rng(0)
+    truth = (rng.random(20_000) < 0.2).astype(int)
+    honest = rng.normal(4 * truth - 2, 2)[:, None]  # the log of the odds, were the classes equally common
+    found = Calibration.fitted(3 * honest - 6, truth)
+    assert (found.gain, found.bias[0]) == pytest.approx((1 / 3, 2), rel=0.05)
+
+
+def test_a_threshold_finds_the_share_of_new_positives_that_was_asked_for():
+    rng = np.random.default_rng(0)
+    found = [1 - threshold_for(0.9, rng.random(39)) for _ in range(500)]
+    assert np.mean(found) == pytest.approx(0.9, abs=0.01)

@@ -1,12 +1,13 @@
 """Each method, briefly, from drawn images to a prediction on both back ends."""
 
+import csv
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
-from edgeinfer_export import training
+from edgeinfer_export import dinov2, pretrained, training
 from edgeinfer_export.demo.loopback import HOST, free_port
 from edgeinfer_export.gasvm import pipeline
 from edgeinfer_export.lab.resnet import ResNet18
@@ -16,12 +17,38 @@ from PIL import Image
 import edgeinfer
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile
-from tests.support.specimens import patch, write_classes
+from tests.support.specimens import fundus, patch, vessel_map, write_classes
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return write_classes(tmp_path_factory.mktemp("patches"), 16)
+
+
+@pytest.fixture(autouse=True)
+def _no_download(monkeypatch):
+    """Also in other processes, whatever this machine has in its cache."""
+    monkeypatch.setenv("HF_HUB_CACHE", "/nonexistent")
+    monkeypatch.setattr(pretrained, "is_downloaded", lambda _: False)
+
+
+@pytest.fixture
+def _small_backbone(monkeypatch):
+    """One convolution with random weights. test_backbone.py has the real graph."""
+
+    def backbone(taps):
+        graph, shape = dinov2.Graph(), (len(taps), dinov2.WIDTH, 3, dinov2.PATCH, dinov2.PATCH)
+        weights = np.concatenate(np.random.default_rng(0).normal(0, 0.05, shape))
+        graph.add("Relu", graph.add("Conv", "image", weights, strides=[dinov2.PATCH] * 2), outputs=["patches"])
+        return graph.finished({"image": 3}, ["patches"])
+
+    monkeypatch.setattr(dinov2, "float32_backbone", backbone)
+    monkeypatch.setattr(dinov2, "int8_backbone", lambda _, taps: backbone(taps))
+    monkeypatch.setattr(pretrained, "pretrained_weights", lambda _: {})
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
 def check_predictions(path):
@@ -37,6 +64,48 @@ def check_predictions(path):
 def test_both_networks_are_of_the_papers_size():
     assert parameter_count(paper_network()) == 94_273
     assert 85_000 < parameter_count(Network()) <= 100_000
+
+
+@pytest.mark.usefixtures("_small_backbone")
+def test_the_classifier_and_the_small_network_that_it_teaches(cli, data, tmp_path):
+    shared = [data, "--work", tmp_path]
+    outcome = cli(
+        "train", "classifier", *shared, "-o", (path := tmp_path / "m.eim"), "--folds", 2, "--tiles", "--size", 84
+    )
+    assert "2 folds, general classifier: 1.000" in outcome.out
+    check_predictions(path)
+    model, field = edgeinfer.load(path), np.hstack([patch(kind, np.random.default_rng(0)) for kind in (0, 1)])
+    tiled, whole = model.predict(field).places, model.of_whole(field).places
+    assert (tiled[:, 0] < 0).all() and (tiled[:, -1] > 0).all()
+    assert whole[:, :2].mean() < whole[:, -2:].mean()
+    assert model.predict(fundus(vessel_map(0, 96))).doubt == "it is unlike the training images"
+
+    options = ["--teacher", path, "--epochs", 40, "--baseline", "--sensitivity", 0.6]
+    outcome = cli("train", "pcam", *shared, "-o", (path := tmp_path / "small.eim"), *options)
+    assert all(words in outcome.out for words in ("test, general classifier", "at its threshold of"))
+    student, predictions = edgeinfer.load(path), rows(tmp_path / "small.predictions.csv")
+    for row in predictions:
+        found = student.predict(tmp_path / row["path"])
+        assert (row["predicted"], float(row["score_tumour"])) == (
+            found.label,
+            pytest.approx(found.scores["tumour"], abs=1e-5),
+        )
+        assert (found.label == "tumour") == (found.scores["tumour"] > student.thresholds["positive"])
+    held = [row["path"] for row in rows(tmp_path / "small.split.csv") if row["split"] == "test"]
+    assert held == [row["path"] for row in predictions] != []
+    [again] = cli(
+        "eval", tmp_path / "small.split.csv", "--split", "test", "--model", path, "-o", tmp_path / "r.html", "--json"
+    ).objects
+    assert (again["images"], again["auc"]["value"]) == (len(held), 1)
+
+
+@pytest.mark.usefixtures("_small_backbone")
+def test_a_lack_of_patients_is_said(cli, data, tmp_path):
+    lines = (f"{path},{path.parent.parent.name}" for path in data.rglob("*.png"))
+    (tmp_path / "list.csv").write_text("\n".join(["File,Finding", *lines]))
+    options = ["--path-column", "file", "--label-column", "finding", "--folds", 0, "--views", 1, "--size", 42]
+    outcome = cli("train", "classifier", tmp_path / "list.csv", "-o", tmp_path / "m.eim", "--work", tmp_path, *options)
+    assert (outcome.status, "No patient or slide is named" in outcome.err) == (0, True)
 
 
 def test_capsnet(cli, data, tmp_path):
@@ -60,10 +129,10 @@ def test_capsnets_comparisons(cli, data, tmp_path):
 def test_ga_svm(cli, data, tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.setattr(pipeline, "resnet18", lambda: ResNet18().eval())  # tests download nothing
-    options = ["--layers", 1, "--runs", 2, "--population", 6, "--generations", 3, "--work", tmp_path]
+    options = ["--layers", 1, "--runs", 2, "--population", 6, "--generations", 3, "--splits", 2, "--work", tmp_path]
     assert cli("train", "ga-svm", data, "-o", tmp_path / "m.eim", *options).status == 0
     check_predictions(tmp_path / "m.eim")
-    assert all(words in (tmp_path / "m.html").read_text() for words in ("all maps", "majority"))
+    assert all(words in (tmp_path / "m.html").read_text() for words in ("all maps", "majority", "2 splits"))
 
 
 def test_pcam_in_two_processes_then_resumed_and_evaluated(cli, data, tmp_path):
@@ -81,8 +150,7 @@ def test_pcam_in_two_processes_then_resumed_and_evaluated(cli, data, tmp_path):
     assert "other data or settings" in cli(*command, "--seed", 1).err
 
     [figures] = cli("eval", data, "--model", tmp_path / "m.eim", "-o", tmp_path / "r.html", "--json").objects
-    # Thirty steps part the classes, but leave a few tumours just under the threshold.
-    assert (figures["images"], figures["auc"]["value"]) == (32, 1)
+    assert (figures["images"], figures["accuracy"]["value"]) == (32, 1)
 
 
 def test_pcam_by_the_paper(cli, data, tmp_path):

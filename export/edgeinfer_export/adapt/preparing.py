@@ -9,12 +9,14 @@ import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.files import write_atomically
 from edgeinfer.lab.pictures import coloured
 from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.scale import resized
 from edgeinfer_export.adapt.grounding import Ground, ground
 from edgeinfer_export.adapt.integrating import integrated, shared_classes
 from edgeinfer_export.adapt.registering import Features
@@ -22,7 +24,8 @@ from edgeinfer_export.adapt.views import Eye, View
 from edgeinfer_export.vessels import masks, segmenter
 from edgeinfer_export.vessels.segmenter import Segmenter
 
-_VERSION = 1  # part of each folder's name, so another version's results are made again and not read
+_ZOOMS = (0.8, 1.0, 1.25)
+_VERSION = 2  # part of each folder's name, so another version's results are made again and not read
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,14 @@ class Prepared:
     """The integrated labels, by view."""
 
 
-def _turned_chances(readers: Readers, view: View, way: int) -> np.ndarray:
-    """Each view is read turned its own way. Their mistakes then differ, as an ensemble's would, at no cost."""
-    mirror = -1 if way // 4 % 2 else 1
-    turned = replace(view, pixels=np.rot90(view.pixels[:, ::mirror], way))
-    return np.rot90(readers.chances(turned), -way)[:, ::mirror]
+def _varied_chances(readers: Readers, view: View, number: int) -> np.ndarray:
+    """Each reading is turned and zoomed its own way. Their mistakes then differ, as an ensemble's would."""
+    (height, width), found = view.pixels.shape[:2], []
+    for way, zoom in enumerate(_ZOOMS, number * len(_ZOOMS)):
+        mirror, zoomed = -1 if way // 4 % 2 else 1, resized(view.pixels, (round(height * zoom), round(width * zoom)))
+        chances = readers.chances(replace(view, pixels=np.rot90(zoomed[:, ::mirror], way)))
+        found.append(cv2.resize(np.ascontiguousarray(np.rot90(chances, -way)[:, ::mirror]), (width, height)))
+    return np.mean(found, 0)
 
 
 def prepared(eye: Eye, readers: Readers, root: Path, identity: str, *, integrate: bool) -> Prepared:
@@ -71,7 +77,7 @@ def prepared(eye: Eye, readers: Readers, root: Path, identity: str, *, integrate
     shared, names = shared_classes(readers.segmenter.labels), [view.path.name for view in eye.views]
 
     def predicted() -> list[np.ndarray]:
-        chances[:] = chances or [_turned_chances(readers, view, way) for way, view in enumerate(eye.views)]
+        chances[:] = chances or [_varied_chances(readers, view, at) for at, view in enumerate(eye.views)]
         return chances
 
     try:

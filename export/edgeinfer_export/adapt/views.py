@@ -9,9 +9,11 @@ import numpy as np
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
-from edgeinfer.sources import images, specimens
+from edgeinfer.sources.specimens import files, stacks
+from edgeinfer.sources.specimens.depth import Depth
 from edgeinfer_export.lab import samples, splits
-from edgeinfer_export.tables import Row, read_table
+from edgeinfer_export.lab.listing import Listing
+from edgeinfer_export.tables import Row
 from edgeinfer_export.vessels import examples
 
 MACULA, DISC, AUXILIARY = "macula", "disc", "auxiliary"
@@ -36,13 +38,12 @@ class Eye:
     views: list[View] = field(default_factory=list)
 
 
-def listed_eyes(data: Path, conditions: list[str]) -> list[Eye]:
-    if manifest := samples.manifest_of(data):
-        listed = [_from_row(row) for row in samples.selected(read_table(manifest, ("path",)), conditions)]
-    elif conditions:
-        raise EdgeinferError(f"--where needs a manifest, and {data} has none")
+def listed_eyes(listing: Listing) -> list[Eye]:
+    data = listing.data
+    if (rows := listing.rows(("path",))) is not None:
+        listed = list(map(_from_row, rows))
     else:
-        paths = specimens.without_structures(images.find_images(data, images.SUFFIXES | {".npy"}))
+        paths = stacks.without_structures(files.find_files(data))
         listed = [_from_path(path, data) for path in paths]
     eyes: dict[str, Eye] = {}
     for (eye, view), split in zip(listed, splits.stated([(eye.patient, eye.split) for eye, _ in listed]), strict=True):
@@ -57,7 +58,7 @@ def listed_eyes(data: Path, conditions: list[str]) -> list[Eye]:
 
 
 def _from_row(row: Row) -> tuple[Eye, View]:
-    patient, name = samples.group_of(row, ("patient", "patient_id")), samples.group_of(row, ("eye", "group"))
+    patient, name = samples.group_of(row, samples.PATIENTS), samples.group_of(row, ("eye", "group"))
     if not name:
         raise row.fault("the column eye is missing or empty")
     if name in _SIDES and not patient:
@@ -89,7 +90,7 @@ def with_pixels(eyes: list[Eye], model: Model, auxiliary: Model | None, bit_dept
     def read(view: View) -> View:
         reader = auxiliary if view.auxiliary else model
         assert reader is not None
-        pixels = examples.read_picture(view.path, reader.volumes, bit_depth or reader.bit_depth)
+        pixels = examples.read_picture(view.path, reader.volumes, Depth(bit_depth, reader.bit_depth))
         return replace(view, pixels=reader.scale.applied(pixels))
 
     views = [view for eye in eyes for view in eye.views]

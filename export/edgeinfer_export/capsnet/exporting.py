@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from edgeinfer_export.capsnet.network import CLASS, INPUT, PRIMARY, ROUTINGS, CapsuleNetwork, lengths, tensor_name
+from edgeinfer_export.lab.calibrating import Calibration
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.exporting import Twins, calibration_images, empty_twins
 from edgeinfer_export.lab.fitting import Job
@@ -15,15 +16,15 @@ from edgeinfer_export.quantizing import to_int8, to_onnx
 
 
 class _Logits(nn.Module):
-    def __init__(self, factor: float, network: nn.Module) -> None:
+    def __init__(self, calibration: Calibration, network: nn.Module) -> None:
         super().__init__()
-        self.factor, self.network = factor, network
+        self.calibrated, self.network = calibration.layer(), network
 
     def forward(self, *tensors: torch.Tensor) -> torch.Tensor:
-        return self.factor * lengths(self.network(*tensors))
+        return self.calibrated(lengths(self.network(*tensors)))
 
 
-def files_of(network: CapsuleNetwork, sharpness: float, data: Dataset, job: Job) -> Twins:
+def files_of(network: CapsuleNetwork, calibration: Calibration, data: Dataset, job: Job) -> Twins:
     network, classes = network.cpu(), len(data.labels)
     twins = empty_twins(job, "capsnet", data.labels, INPUT, data.bit_depth)
     for file in (twins.int8, twins.float32):
@@ -31,7 +32,7 @@ def files_of(network: CapsuleNetwork, sharpness: float, data: Dataset, job: Job)
             for at, kernel in enumerate(stream):
                 add_kernel_stage(file, kernel, tensor_name(stream[:at]), tensor_name(stream[: at + 1]))
     feeds = [network.design.front_end(image) for image in calibration_images(data, INPUT)]
-    add_onnx_stage(twins.float32, to_onnx(_Logits(sharpness, network), feeds[0], ["logits"]))
+    add_onnx_stage(twins.float32, to_onnx(_Logits(calibration, network), feeds[0], ["logits"]))
 
     file = twins.int8
     convolutions = to_onnx(network.primary, feeds[0], ["primary"])
@@ -43,5 +44,5 @@ def files_of(network: CapsuleNetwork, sharpness: float, data: Dataset, job: Job)
     add_kernel_stage(file, "votes", "capsules", "votes", {"weights": steps, "scale": scale})
     add_kernel_stage(file, "route", "votes", "classes", iterations=ROUTINGS)
     example = {"classes": np.zeros((1, classes, CLASS), np.float32)}
-    add_onnx_stage(file, to_onnx(_Logits(sharpness, nn.Identity()), example, ["logits"]))
+    add_onnx_stage(file, to_onnx(_Logits(calibration, nn.Identity()), example, ["logits"]))
     return twins

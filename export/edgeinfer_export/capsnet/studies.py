@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from edgeinfer_export.capsnet import recipe
 from edgeinfer_export.capsnet.network import FRONT_ENDS, Design
-from edgeinfer_export.lab import splits
+from edgeinfer_export.lab.comparing import Baseline, Methods
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.fitting import Job
 
@@ -40,7 +40,7 @@ def ablations(design: Design) -> dict[str, Design]:
 
 def by_mean_colour(data: Dataset, train: np.ndarray, held: np.ndarray) -> np.ndarray:
     colours = data.pixels.mean((1, 2))
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=2000))
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=2000, class_weight="balanced"))
     model.fit(colours[train], data.truth[train])
     return model.predict_proba(colours[held]) @ np.eye(len(data.labels))[model.classes_]
 
@@ -58,13 +58,9 @@ class Study:
         )
         return recipe.lengths_of(network, self.data, held)
 
-    def accuracy_by_fold(self, designs: dict[str, Design], count: int) -> dict[str, list[float]]:
-        found: dict[str, list[float]] = {title: [] for title in (*designs, MEAN_COLOUR)}
-        for number, out in enumerate(splits.folds(self.data.truth, self.data.groups, count, self.job.seed), 1):
-            train, held = np.flatnonzero(~out), np.flatnonzero(out)
-            scores = [
-                self.scores(f"{title}, fold {number} of {count}", one, train, held) for title, one in designs.items()
-            ]
-            for values, one in zip(found.values(), [*scores, by_mean_colour(self.data, train, held)], strict=True):
-                values.append(float((one.argmax(1) == self.data.truth[held]).mean()))
-        return found
+    def methods(self, designs: dict[str, Design], general: Baseline) -> Methods:
+        def scores(part: str, train: np.ndarray, held: np.ndarray) -> dict[str, np.ndarray]:
+            found = {title: self.scores(f"{title}, {part}", one, train, held) for title, one in designs.items()}
+            return found | {MEAN_COLOUR: by_mean_colour(self.data, train, held)} | general(train, held)
+
+        return scores

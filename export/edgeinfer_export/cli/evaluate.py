@@ -12,7 +12,8 @@ import edgeinfer
 from edgeinfer.cli import common
 from edgeinfer.cli.teach import add_whole_prints, whole_prints
 from edgeinfer.errors import EdgeinferError, needs_extra
-from edgeinfer_export.cli.train.options import add_where
+from edgeinfer_export.cli.train.options import add_listing, listing_of
+from edgeinfer_export.lab.listing import Listing
 
 if TYPE_CHECKING:
     from edgeinfer.runtime.model import Model
@@ -39,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
     common.add_json(parser)
     common.add_settings(parser, "sensitivity", "hold", "grace", "area", "ignore", "job", "frame_seconds")
-    add_where(parser)
+    add_listing(parser)
     common.add_instrument(parser)
 
 
@@ -48,8 +49,10 @@ def run(args: argparse.Namespace) -> int:
         raise EdgeinferError(f"the report is a web page: end {args.output} with .html")
     model = edgeinfer.load(args.model)
     if model.is_for_prints:
-        if args.where or args.bit_depth or args.microns_per_pixel:
-            raise EdgeinferError("--where, --bit-depth and --microns-per-pixel are for lab models")
+        if listing_of(args, args.data) != Listing(args.data) or args.bit_depth or args.microns_per_pixel:
+            raise EdgeinferError(
+                "--where, --encoding, the columns, --bit-depth and --microns-per-pixel are for lab models"
+            )
         return _run_on_prints(args, model)
     if args.data is None or args.prints or args.healthy or args.failed or args.source or args.job:
         raise EdgeinferError(f"{model.name} is a lab model: give DATA, and no prints")
@@ -57,11 +60,11 @@ def run(args: argparse.Namespace) -> int:
         from edgeinfer_export.evaluation import lab
 
     analyser = lab.Analyser(model, args.bit_depth, args.microns_per_pixel)
-    figures, lines, report = lab.evaluate(analyser, args.data, args.where, args.split)
+    figures, lines, report = lab.evaluate(analyser, listing_of(args, args.data), args.split, args.output)
     report.save(args.output)
     for line in [json.dumps(figures)] if args.json else lines:
         common.tell(line)
-    common.tell(f"Wrote {args.output}", error=args.json)
+    common.tell(f"Wrote {args.output}, and {args.output.with_suffix('.predictions.csv')}", error=args.json)
     return 0
 
 

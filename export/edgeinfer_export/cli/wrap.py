@@ -38,18 +38,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--gives", choices=("logits", "probabilities"), help="(probabilities if it ends in Softmax or Sigmoid)"
     )
     parser.add_argument("--may-pause", action="store_true", help="let it pause a printer; otherwise it only warns")
+    parser.add_argument("--quantize", type=Path, metavar="IMAGES", help="make it int8, by a folder of typical images")
+    common.add_instrument(parser, scale=False)
 
 
 def run(args: argparse.Namespace) -> int:
     with needs_extra("wrap"):
+        from edgeinfer.runtime.modelfile import float32_twin_of
+        from edgeinfer.sources.specimens.depth import Depth
         from edgeinfer_export.wrapping import wrap
 
     common.refuse_overwriting(args.output, args.graph)
     labels = [label.strip() for given in args.labels for label in given.split(",") if label.strip()]
     if len(set(labels)) != len(labels) or len(labels) < 2:
         raise EdgeinferError("give at least two labels, each once")
-    file = wrap(args.graph, labels, size=args.size, mean=args.mean, std=args.std, bgr=args.bgr, gives=args.gives)
-    file.manifest["may_pause"] = args.may_pause
-    file.save(args.output)
-    common.tell(f"Wrote {args.output}. Both back ends run it, and agree.")
+    options = {name: getattr(args, name) for name in ("size", "mean", "std", "bgr", "gives")}
+    wrapped = wrap(args.graph, labels, examples=args.quantize, depth=Depth(args.bit_depth), **options)
+    wrapped.file.manifest["may_pause"] = args.may_pause
+    wrapped.file.save(args.output)
+    if wrapped.float32:
+        wrapped.float32.save(float32_twin_of(args.output))
+    common.tell(f"Wrote {args.output}{' and its float32 twin' * bool(wrapped.float32)}. {' '.join(wrapped.notes)}")
     return 0

@@ -13,7 +13,8 @@ from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
 from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.images import read_image
-from edgeinfer_export.con4vit import backbone, calibrating, detector, exporting, paper, second_look, teacher
+from edgeinfer_export import dinov2
+from edgeinfer_export.con4vit import calibrating, detector, exporting, paper, second_look, teacher
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector, PaperNetwork
 from edgeinfer_export.con4vit.sampler import Sampler
 from edgeinfer_export.con4vit.second_look_file import with_second_look
@@ -90,7 +91,7 @@ def second_look_configuration(
     assert model.second_look
     file.manifest["thresholds"] = calibrating.alarm_thresholds(model, dev_prints)
     inner["thresholds"] = calibrating.alarm_thresholds(model.second_look, dev_prints)
-    inner["provenance"] = _provenance(train, run) | {"pretrained": backbone.PRETRAINED} | asdict(recipe)
+    inner["provenance"] = _provenance(train, run) | {"pretrained": dinov2.PRETRAINED} | asdict(recipe)
     compared = [read_image(still.path) for still in dev[:: -(-len(dev) // _STILLS_ON_BOTH_BACKENDS)]]
     inner["results"] = {"backend_largest_score_gap": round(backend_gap(file, compared), 4)}
     return file

@@ -14,11 +14,11 @@ from tqdm import tqdm
 
 from edgeinfer.runtime.score_map import TOP_PLACES
 from edgeinfer_export.con4vit import teacher
-from edgeinfer_export.con4vit.backbone import INPUT, PATCH, Describer
 from edgeinfer_export.con4vit.examples import Example, cached, digest
 from edgeinfer_export.con4vit.rendered import rendered, stringy
 from edgeinfer_export.con4vit.sampler import place_labels
 from edgeinfer_export.con4vit.views import SIDE, Views
+from edgeinfer_export.dinov2 import INPUT, PATCH, Describer
 from edgeinfer_export.training import Run, fit
 
 _PHOTOGRAPH_SIDE = 512

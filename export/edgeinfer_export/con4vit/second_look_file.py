@@ -10,8 +10,8 @@ import torch
 
 from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile, array_bytes
 from edgeinfer.teach.teaching import SECOND_ANCHORS
-from edgeinfer_export.con4vit.backbone import INPUT, Graph
 from edgeinfer_export.con4vit.second_look import Described, PatchHead, as_features
+from edgeinfer_export.dinov2 import INPUT, Graph
 from edgeinfer_export.packing import add_onnx_stage
 
 _COMPONENTS = 64  # of the backbone's patches: with these an owner can teach faults that the head knows nothing of

@@ -21,9 +21,9 @@ from tqdm import tqdm
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.sources.images import read_image
-from edgeinfer_export.con4vit.backbone import PATCH, WIDTH, Describer, cached_describer
 from edgeinfer_export.con4vit.examples import Example, cached, digest
 from edgeinfer_export.datasets import Still, folds, thinned
+from edgeinfer_export.dinov2 import PATCH, WIDTH, Describer, cached_describer
 
 COSMETIC = ("warping", "surface_other")  # no reason to pause, so they count as healthy
 _UNCLEAR = ("stringing", "broken_part", "no_bottom")  # neither healthy nor visible as a failure in one frame

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from edgeinfer_export.con4vit.backbone import INPUT, PATCH
 from edgeinfer_export.con4vit.examples import Example
 from edgeinfer_export.con4vit.sampler import Sampler, captioned, crop, degrade, paste, place_labels
+from edgeinfer_export.dinov2 import INPUT, PATCH
 from edgeinfer_export.render.optics import through_webcam
 
 SIDE = 16 * PATCH

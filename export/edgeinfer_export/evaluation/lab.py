@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,39 +12,53 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.lab.analyser import Analyser
 from edgeinfer.runtime.model import Model
-from edgeinfer_export.lab import samples, sections
+from edgeinfer.sources.specimens.depth import Depth
+from edgeinfer_export.evaluation.metrics import Estimate
+from edgeinfer_export.lab import records, samples, sections
 from edgeinfer_export.lab.judging import judged
-from edgeinfer_export.lab.reading import each_picture, refuse_faults
+from edgeinfer_export.lab.listing import Listing
+from edgeinfer_export.lab.reading import each_specimen, refuse_faults
 from edgeinfer_export.report import Report
 from edgeinfer_export.vessels import examples, masks, scoring
 
 Item = TypeVar("Item", samples.Sample, masks.Masked)
+Found = tuple[Sequence[samples.Sample | masks.Masked], dict[str, Estimate], list[str]]
 
 
 def evaluate(
-    analyser: Analyser, data: Path, where: list[str], splits: list[str] | None
+    analyser: Analyser, listing: Listing, splits: list[str] | None, output: Path
 ) -> tuple[dict[str, Any], list[str], Report]:
-    """The figures, the same in words, and the report."""
-    model, depth = analyser.model, analyser.bit_depth or analyser.model.bit_depth
-    report, listed = Report(f"Evaluation of {model.name}"), list[samples.Sample | masks.Masked]()
-    if model.segments:
-        result = scoring.scored(model, _examples(model, chosen := _in(masks.read_masked(data, where), splits), depth))
-        estimates, lines, listed = result.estimates(), scoring.in_words(f"{len(chosen)} images", result), [*chosen]
-    else:
-        named = [_in_models_words(one, model) for one in _in(samples.read_samples(data, where), splits)]
-        found = judged({model.name: model}, each_picture(named, depth), analyser.microns_per_pixel)
-        estimates, listed = found.estimates()[model.name], [*found.samples]
-        lines = [
-            f"{len(listed)} images: " + ", ".join(f"{name.replace('_', ' ')} {one}" for name, one in estimates.items())
-        ]
+    """The figures, the same in words, and the report. Each image's prediction is written beside `output`."""
+    model, body = analyser.model, Report("")
+    measure = _of_masks if model.segments else _of_classes
+    listed, estimates, lines = measure(analyser, listing, splits, output, body)
     parts = sorted({one.split for one in listed} - {""})
-    report.note(f"Data: {', '.join([str(data), *where, *parts])}. Back end: {model.backend}. {sections.RESEARCH}")
-    if model.segments:
-        scoring.add_scores(report, {model.name: result})
-    else:
-        sections.add_scores(report, found, {model.name: estimates})
+    report = Report(f"Evaluation of {model.name}")
+    data = ", ".join([str(listing.data), *listing.where, *parts])
+    report.note(f"Data: {data}. Back end: {model.backend}. {sections.RESEARCH}")
+    report.extend(body)
     figures = {"images": len(listed), "splits": parts, **{name: asdict(one) for name, one in estimates.items()}}
     return figures, [line + "".join(f"; {part}" for part in parts) for line in lines], report
+
+
+def _of_classes(analyser: Analyser, listing: Listing, splits: list[str] | None, output: Path, report: Report) -> Found:
+    model = analyser.model
+    named = [_in_models_words(one, model) for one in _in(samples.read_samples(listing), splits)]
+    specimens = each_specimen(named, Depth(analyser.bit_depth, model.bit_depth))
+    found = judged({model.name: model}, specimens, analyser.microns_per_pixel)
+    estimates = found.estimates()
+    sections.add_scores(report, found, estimates)
+    records.write_predictions(output, found)
+    words = ", ".join(f"{name.replace('_', ' ')} {one}" for name, one in estimates[model.name].items())
+    return found.samples, estimates[model.name], [f"{len(found.samples)} images: {words}", *sections.sensitivity(found)]
+
+
+def _of_masks(analyser: Analyser, listing: Listing, splits: list[str] | None, output: Path, report: Report) -> Found:
+    model, chosen = analyser.model, _in(masks.read_masked(listing), splits)
+    result = scoring.scored(model, _examples(model, chosen, Depth(analyser.bit_depth, model.bit_depth)))
+    scoring.add_scores(report, {model.name: result})
+    result.write(output)
+    return chosen, result.estimates(), scoring.in_words(f"{len(chosen)} images", result)
 
 
 def _in(items: list[Item], wanted: list[str] | None) -> list[Item]:
@@ -71,7 +85,7 @@ def _plain(label: str) -> str:
 
 
 def _examples(
-    model: Model, listed: list[masks.Masked], bit_depth: int | None
+    model: Model, listed: list[masks.Masked], depth: Depth
 ) -> Iterator[tuple[masks.Masked, np.ndarray, np.ndarray]]:
     """Masks hold the values that the model was trained on, or its classes' numbers, as `predict` writes them."""
     values = masks.values_among((one.mask, masks.read_values(one.mask)) for one in listed)
@@ -83,7 +97,7 @@ def _examples(
     faults = []
     for one in listed:
         try:
-            pixels = examples.read_picture(one.path, model.volumes, bit_depth)
+            pixels = examples.read_picture(one.path, model.volumes, depth)
             yield one, pixels, masks.as_labels(one, masks.read_values(one.mask), classes, pixels.shape[:2])
         except EdgeinferError as error:
             faults.append(str(error))

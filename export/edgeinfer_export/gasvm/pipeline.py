@@ -12,7 +12,9 @@ from edgeinfer_export.gasvm.exporting import files_of
 from edgeinfer_export.gasvm.sections import add_layers
 from edgeinfer_export.gasvm.selecting import Selection, Selector
 from edgeinfer_export.gasvm.svm import Linear
-from edgeinfer_export.lab import measures, sections, splits
+from edgeinfer_export.lab import measures
+from edgeinfer_export.lab.calibrating import Calibration
+from edgeinfer_export.lab.comparing import Baseline, Methods, Protocol, compare
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.finishing import Outcome
 from edgeinfer_export.lab.fitting import Job
@@ -21,10 +23,22 @@ from edgeinfer_export.lab.samples import TEST, TRAIN, VAL
 from edgeinfer_export.report import Report
 
 _SELECTED, _ALL = "selected maps", "all maps"
+_RUNS_WITHIN_A_PART = 5
 
 
-def run(data: Dataset, job: Job, *, layers: int, runs: int, population: int, generations: int, folds: int) -> Outcome:
-    outer = splits.folds(data.truth, data.groups, folds, job.seed) if folds else []
+def run(
+    data: Dataset,
+    job: Job,
+    general: Baseline,
+    *,
+    layers: int,
+    runs: int,
+    population: int,
+    generations: int,
+    folds: int,
+    splits: int,
+) -> Outcome:
+    protocols = Protocol.asked_for(data, job.seed, folds, splits)
     network, (train, val, test) = resnet18(), (data.part(name) for name in (TRAIN, VAL, TEST))
     selector = Selector(features.of_every_layer(network, data), data, job, runs, population, generations)
     ranking = selector.ranking(train)
@@ -33,10 +47,12 @@ def run(data: Dataset, job: Job, *, layers: int, runs: int, population: int, gen
     best = max(searched, key=lambda pair: pair[1])[0]
 
     problem = selector.problem(best.layer, train, val)
-    sharpness = measures.sharpness(problem.margins(best.maps), data.truth[val])
+    calibration = Calibration.fitted(problem.margins(best.maps), data.truth[val])
     svm, seen = problem.fitted(best.maps), selector.features[best.layer][train][:, best.maps]
     cut = Cut(network, best.layer, best.maps)
-    twins = files_of(cut, Linear(svm.weights * sharpness, svm.bias * sharpness), seen, data, job)
+    twins = files_of(
+        cut, Linear(svm.weights * calibration.gain, svm.bias * calibration.gain + calibration.bias), seen, data, job
+    )
     twins.describe(selection={"layer": best.layer, "maps": best.maps.tolist()})
     summary = f"A linear SVM on {len(best.maps)} of the {problem.maps} maps of ResNet-18's {best.layer}."
     outcome = Outcome(twins, summary, Report(""), _baselines(selector, best, train, test))
@@ -50,12 +66,8 @@ def run(data: Dataset, job: Job, *, layers: int, runs: int, population: int, gen
         f"{papers.fitness:.3f} ({papers.layer}). That figure is biased upwards: the test part shows what to expect."
     )
     outcome.lines.append(f"the paper's protocol (biased): accuracy {papers.fitness:.3f}")
-    if outer:
-        by_fold = _by_fold(selector, outer)
-        sections.add_folds(outcome.details, by_fold, _ALL, "balanced accuracy")
-        outcome.lines += [
-            f"{folds} folds, {name}: balanced {measures.across_folds(one)}" for name, one in by_fold.items()
-        ]
+    for protocol in protocols:
+        outcome.lines += compare(outcome.details, data, protocol, _methods(selector, general), _ALL)
     return outcome
 
 
@@ -73,14 +85,12 @@ def _baselines(selector: Selector, found: Selection, train: np.ndarray, held: np
     }
 
 
-def _by_fold(selector: Selector, outer: list[np.ndarray]) -> dict[str, list[float]]:
-    """Each fold ranks the layers and searches the best one afresh."""
-    by_fold: dict[str, list[float]] = {}
-    for out in outer:
-        train, held = np.flatnonzero(~out), np.flatnonzero(out)
-        found = _searched_on(selector, train)
+def _methods(selector: Selector, general: Baseline) -> Methods:
+    """Each part ranks the layers and searches the best one afresh."""
+
+    def scores(_part: str, train: np.ndarray, held: np.ndarray) -> dict[str, np.ndarray]:
+        found = _searched_on(replace(selector, runs=min(selector.runs, _RUNS_WITHIN_A_PART)), train)
         selected = measures.probabilities(selector.problem(found.layer, train, held).margins(found.maps))
-        for title, scores in {_SELECTED: selected, **_baselines(selector, found, train, held)}.items():
-            balanced = measures.overall(selector.data.truth[held], scores)["balanced_accuracy"]
-            by_fold.setdefault(title, []).append(balanced or 0)
-    return by_fold
+        return {_SELECTED: selected, **_baselines(selector, found, train, held), **general(train, held)}
+
+    return scores

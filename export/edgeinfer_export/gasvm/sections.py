@@ -18,7 +18,7 @@ def add_layers(
     report.note(
         f"Balanced accuracy with all of a layer's maps, over {len(best)} splits of the training part. p is from "
         "Wilcoxon's test against the best layer; the splits overlap, so it overstates. The searches' fitness is "
-        "scored inside the training part, and val chooses among them."
+        "one minus the squared hinge loss, cross-validated inside the training part, and val chooses among them."
     )
     figure = Figure((10, 4), layout="constrained")
     axes, kept = figure.subplots(), {selection.layer for selection, _ in searched}

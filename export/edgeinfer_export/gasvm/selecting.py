@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from edgeinfer.files import write_atomically
 from edgeinfer_export.gasvm import genetic
+from edgeinfer_export.gasvm.fitness import CrossValidation
 from edgeinfer_export.gasvm.svm import Problem
 from edgeinfer_export.lab import splits
 from edgeinfer_export.lab.dataset import Dataset
@@ -50,6 +51,12 @@ class Selector:
         out = splits.held_out(self.data.truth[images], self.data.groups[images], _SCORED_ONE_IN, self.job.seed + run)
         return images[~out], images[out]
 
+    def _fitness(self, layer: str, images: np.ndarray) -> Problem | CrossValidation:
+        if self.by_the_paper:
+            return self.problem(layer, *self._parts(images, 0))
+        truth, groups = self.data.truth[images], self.data.groups[images]
+        return CrossValidation(self.features[layer][images], truth, groups, self.job.seed)
+
     def ranking(self, images: np.ndarray) -> dict[str, np.ndarray]:
         """Each layer's score in each run, best layer first."""
         parts = [self._parts(images, run) for run in range(self.runs)]
@@ -62,9 +69,13 @@ class Selector:
     def selection(self, layer: str, images: np.ndarray) -> Selection:
         """A finished search is kept, so that a stopped run goes on with the next."""
         asked = (self.job.data, self.job.seed, images.tolist(), self.population, self.generations, self.by_the_paper)
-        path = self.job.work / self.job.name / f"{layer}-{hashlib.sha256(repr(asked).encode()).hexdigest()[:12]}.npz"
+        path = (
+            self.job.work
+            / self.job.name
+            / f"search-{layer}-{hashlib.sha256(repr(asked).encode()).hexdigest()[:12]}.npz"
+        )
         if not path.exists():
-            problem, started = self.problem(layer, *self._parts(images, 0)), time.perf_counter()
+            problem, started = self._fitness(layer, images), time.perf_counter()
             genes = round(problem.maps * _SHARE_KEPT)
             maps, history = genetic.search(
                 problem.score, problem.maps, genes, self.population, self.generations, self.job.seed, layer

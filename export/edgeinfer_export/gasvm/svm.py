@@ -11,6 +11,13 @@ from sklearn.svm import SVC
 _LEAST_SPREAD = 0.1  # of the layer's usual spread: a map that is nearly dead must not magnify int8's rounding
 
 
+def standardized(features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With the mean and the spread that were taken out."""
+    mean, spread = features.mean(0), features.std(0)
+    spread = np.maximum(spread, _LEAST_SPREAD * spread.mean() + 1e-9)
+    return (features - mean) / spread, mean, spread
+
+
 @dataclass(frozen=True)
 class Linear:
     weights: np.ndarray
@@ -32,9 +39,8 @@ class Problem:
         self, features: np.ndarray, truth: np.ndarray, train: np.ndarray, held: np.ndarray, by_the_paper: bool = False
     ) -> None:
         self.maps = features.shape[1]
-        self._mean, spread = features[train].mean(0), features[train].std(0)
-        self._spread = np.maximum(spread, _LEAST_SPREAD * spread.mean() + 1e-9)
-        self._train = np.ascontiguousarray(((features[train] - self._mean) / self._spread).T)
+        even, self._mean, self._spread = standardized(features[train])
+        self._train = np.ascontiguousarray(even.T)
         self._held, self._truth, self._by_the_paper = features[held], truth[held], by_the_paper
         classes = truth.max() + 1
         self._sides = [truth[train] == label for label in (range(classes) if classes > 2 else [1])]

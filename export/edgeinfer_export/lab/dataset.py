@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from edgeinfer import kernels
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.runtime.inputs import ImageInput
+from edgeinfer.runtime.novelty import describe
+from edgeinfer.sources.specimens.depth import Depth
 from edgeinfer_export.lab import duplicates, splits
-from edgeinfer_export.lab.reading import each_picture
+from edgeinfer_export.lab.reading import each_specimen
 from edgeinfer_export.lab.samples import SPLITS, Sample
 
 
@@ -29,6 +31,14 @@ class Dataset:
     patch_side: int | None
     """The side that all the images share, if they are squares of one size."""
     bit_depth: int | None
+    descriptions: np.ndarray
+    """Of each image's colours and texture."""
+    microns_per_pixel: float | None
+    """If all the files state the same."""
+
+    @property
+    def files(self) -> list[Sample]:
+        return list({sample.path: sample for sample in self.samples}.values())
 
     def part(self, name: str) -> np.ndarray:
         return np.flatnonzero(self.split == name)
@@ -49,13 +59,19 @@ class Dataset:
         return digest.hexdigest()[:16]
 
 
-def load(samples: Sequence[Sample], labels: list[str], side: int, bit_depth: int | None, seed: int) -> Dataset:
+def load(
+    samples: Sequence[Sample], labels: list[str], side: int, bit_depth: int | None, seed: int, *, bicubic: bool = False
+) -> Dataset:
     if len(labels) < 2:
         raise EdgeinferError(f"there is only the class {labels[0]}: training needs at least two")
     pages, pixels, fingerprints, sides = [], [], [], set[int]()
-    for sample, rgb in each_picture(samples, bit_depth):
+    descriptions, scales, spec = [], [], ImageInput("image", side, side, bicubic=bicubic)
+    for sample, specimen in each_specimen(samples, Depth(bit_depth)):
+        rgb = specimen.pixels
         pages.append(sample)
-        pixels.append(np.rint(255 * kernels.resize_normalize(rgb, (side, side))).astype(np.uint8).transpose(1, 2, 0))
+        descriptions.append(describe(rgb))
+        scales.append(specimen.pixel_size or (0, 0))
+        pixels.append(np.rint(255 * spec.prepare(rgb)[0]).astype(np.uint8).transpose(1, 2, 0))
         fingerprints.append(duplicates.fingerprint(rgb))
         sides.update(rgb.shape[:2])
     truth, copies = (
@@ -70,6 +86,8 @@ def load(samples: Sequence[Sample], labels: list[str], side: int, bit_depth: int
                 f"the class {missing[0]} has no image in the {name} part: it needs three patients, slides or images"
             )
     stacked = np.ascontiguousarray(np.stack(pixels))
+    patch_side = sides.pop() if len(sides) == 1 else None
+    scale = float(np.median(scales)) if 0 < np.max(scales) <= 1.1 * np.min(scales) else None
     return Dataset(
-        pages, labels, stacked, truth, groups, split, copies, sides.pop() if len(sides) == 1 else None, bit_depth
+        pages, labels, stacked, truth, groups, split, copies, patch_side, bit_depth, np.array(descriptions), scale
     )

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from edgeinfer import __version__
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.modelfile import ModelFile, float32_twin_of
+from edgeinfer.runtime.scale import Scale
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.fitting import Job
 from edgeinfer_export.lab.samples import TRAIN
@@ -53,18 +53,16 @@ def empty_twins(job: Job, method: str, labels: list[str], spec: ImageInput, bit_
     return twins
 
 
+def describe_tiles(twins: Twins, data: Dataset, side: int, microns_per_pixel: float | None) -> None:
+    """For patches of one size, whose middle third sets the label."""
+    assert data.patch_side
+    factor, microns = side / data.patch_side, microns_per_pixel or data.microns_per_pixel
+    twins.describe(tiles={"stride": side // 3}, scale=asdict(Scale(microns and microns / factor, factor)))
+
+
 def calibration_images(data: Dataset, spec: ImageInput) -> list[np.ndarray]:
     chosen = np.random.default_rng(0).permutation(data.part(TRAIN))[:_CALIBRATION_IMAGES]
     return [spec.prepare(data.pixels[index]) for index in chosen]
-
-
-class Scaled(nn.Module):
-    def __init__(self, network: nn.Module, factor: float) -> None:
-        super().__init__()
-        self.network, self.factor = network, factor
-
-    def forward(self, image: torch.Tensor) -> torch.Tensor:
-        return self.network(image) * self.factor
 
 
 def add_network(

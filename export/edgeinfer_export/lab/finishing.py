@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from edgeinfer.runtime.model import Model
-from edgeinfer_export.lab import sections
+from edgeinfer.runtime.novelty import Novelty
+from edgeinfer.sources.specimens.depth import Depth
+from edgeinfer.sources.specimens.specimen import Specimen
+from edgeinfer_export.lab import records, sections
+from edgeinfer_export.lab.calibrating import positives_needed, threshold_for
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.exporting import Twins
-from edgeinfer_export.lab.judging import judged
-from edgeinfer_export.lab.reading import each_picture
-from edgeinfer_export.lab.samples import SPLITS, TEST, VAL
+from edgeinfer_export.lab.judging import Judged, judged
+from edgeinfer_export.lab.reading import each_specimen
+from edgeinfer_export.lab.samples import SPLITS, TEST, TRAIN, VAL, Sample, lack_of_groups
 from edgeinfer_export.packing import backend_gap
 from edgeinfer_export.report import Report
 
-_COPIES_LISTED, _COMPARED = 50, 16
+_COPIES_LISTED, _COMPARED = 50, 8
 
 
 @dataclass
@@ -29,33 +34,72 @@ class Outcome:
     """Other models' scores on the test part."""
     lines: list[str] = field(default_factory=list)
     """The method's own results, for the terminal."""
+    unseen: tuple[np.ndarray, np.ndarray] | None = None
+    """Images outside the test part, and their scores by models that did not see them. By default, the val part's."""
 
 
-def finish(outcome: Outcome, data: Dataset, output: Path) -> list[str]:
-    twins, test = outcome.twins, data.part(TEST)
-    files = list({data.samples[at].path: data.samples[at] for at in test}.values())
-    result = judged({"int8": Model(twins.int8), "float32": Model(twins.float32)}, each_picture(files, data.bit_depth))
-    groups = {data.samples[at].path: str(data.groups[at]) for at in test}
-    result.samples = [replace(sample, group=groups[sample.path]) for sample in result.samples]
+def finish(outcome: Outcome, data: Dataset, output: Path, sensitivity: float | None) -> list[str]:
+    twins, test, val = outcome.twins, data.part(TEST), data.part(VAL)
+    twins.describe(novelty=asdict(Novelty.fitted([*data.descriptions[data.part(TRAIN)]], [*data.descriptions[val]])))
+    notes = _set_threshold(outcome, data, sensitivity) if sensitivity else []
+    result = _judged({"int8": Model(twins.int8), "float32": Model(twins.float32)}, data, test)
     result.scores |= outcome.baselines
     estimates = result.estimates()
-    gap = backend_gap(twins.int8, list(data.pixels[data.part(VAL)[:_COMPARED]]))
+    gap = backend_gap(twins.int8, [one.pixels for _, one in _specimens(data, val[:_COMPARED])][:_COMPARED])
 
     report = Report(f"Training of {output.stem}")
     report.note(f"{outcome.summary} {sections.RESEARCH}")
     _add_data(report, data)
     report.heading("The test part")
     report.note(f"ONNX Runtime and the NumPy back end differ by at most {gap:.4f} in a score, on val images.")
+    for note in notes:
+        report.note(note)
     sections.add_scores(report, result, estimates)
     report.extend(outcome.details)
     results = {kind: {name: one.value for name, one in estimates[kind].items()} for kind in ("int8", "float32")}
     twins.describe(results={"test_images": len(test), **results, "back_end_gap": gap})
     twins.save(output)
+    parts = zip(data.samples, data.split.tolist(), strict=True)
+    records.write_split(
+        output, ({"path": one.path, "label": one.label, "patient": one.group, "split": part} for one, part in parts)
+    )
+    records.write_predictions(output, result)
     report.save(output.with_suffix(".html"))
-    return outcome.lines + [
+    tested = [
         f"test, {title}: accuracy {found['accuracy']}, balanced {found['balanced_accuracy']}, AUC {found['auc']}"
         for title, found in estimates.items()
     ]
+    return [*outcome.lines, *notes, *tested, *(f"test, {line}" for line in sections.sensitivity(result))]
+
+
+def _specimens(data: Dataset, chosen: np.ndarray) -> Iterator[tuple[Sample, Specimen]]:
+    files = {data.samples[at].path: replace(data.samples[at], split=str(data.split[at])) for at in chosen}
+    return each_specimen(list(files.values()), Depth(data.bit_depth))
+
+
+def _judged(models: dict[str, Model], data: Dataset, chosen: np.ndarray) -> Judged:
+    # The files' own scales are left out, as they were in training.
+    found = judged(models, ((sample, replace(one, pixel_size=None)) for sample, one in _specimens(data, chosen)))
+    found.joined_groups = data.groups[chosen]
+    return found
+
+
+def _set_threshold(outcome: Outcome, data: Dataset, sensitivity: float) -> list[str]:
+    val = data.part(VAL)
+    chosen, scores = outcome.unseen or (val, _judged({"": Model(outcome.twins.int8)}, data, val).first)
+    positives, negatives = (scores[data.truth[chosen] == side, 1] for side in (1, 0))
+    threshold = threshold_for(sensitivity, positives)
+    outcome.twins.describe(thresholds=outcome.twins.int8.manifest["thresholds"] | {"positive": threshold})
+    notes = [
+        f"The threshold is {threshold:.3g}, for a sensitivity of {sensitivity:g}. On the {len(chosen)} images that "
+        f"chose it, specificity is {(negatives <= threshold).mean():.3f}, "
+        f"against {(negatives <= 0.5).mean():.3f} at 0.5."
+    ]
+    if len(positives) < (needed := positives_needed(sensitivity)):
+        notes.append(
+            f"Only {len(positives)} of them are {data.labels[1]}: that sensitivity takes {needed} to be shown."
+        )
+    return notes
 
 
 def _add_data(report: Report, data: Dataset) -> None:
@@ -64,6 +108,8 @@ def _add_data(report: Report, data: Dataset) -> None:
         [name, len(set(data.groups[data.part(name)])), *np.bincount(data.truth[data.part(name)])] for name in SPLITS
     ]
     report.table(["part", "groups", *data.labels], rows)
+    if lack := lack_of_groups([sample.group for sample in data.samples]):
+        report.note(lack)
     report.note(copies_in_words(data) or "No image is a copy of another.")
     if leaks := data.leaks[:_COPIES_LISTED]:
         pairs = [[f"{data.samples[at]} ({data.split[at]})" for at in pair] for pair in leaks]

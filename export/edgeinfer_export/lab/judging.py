@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
 from edgeinfer.sources.images import encode_jpeg
+from edgeinfer.sources.specimens.specimen import Specimen
 from edgeinfer_export.evaluation import metrics
 from edgeinfer_export.evaluation.metrics import Estimate
 from edgeinfer_export.lab import measures
@@ -25,34 +27,60 @@ class Judged:
     scores: dict[str, np.ndarray]
     """(images, classes) for each model by its title. The first is the one that the report is about."""
     review: np.ndarray
+    thresholds: dict[str, float | None]
+    joined_groups: np.ndarray | None = None
+    """In which an image is also with its copies."""
 
     @property
     def truth(self) -> np.ndarray:
         return np.array([self.labels.index(sample.label) for sample in self.samples])
 
     @property
+    def groups(self) -> np.ndarray:
+        if self.joined_groups is not None:
+            return self.joined_groups
+        return np.array([sample.group or str(sample.path) for sample in self.samples])
+
+    @property
     def first(self) -> np.ndarray:
         return next(iter(self.scores.values()))
 
+    @property
+    def threshold(self) -> float | None:
+        return next(iter(self.thresholds.values()))
+
+    @property
+    def decided(self) -> np.ndarray:
+        return measures.at_threshold(self.first, self.threshold)
+
     def estimates(self) -> dict[str, dict[str, Estimate]]:
-        groups = np.array([sample.group or str(sample.path) for sample in self.samples])
         return {
-            title: metrics.estimate(self.truth, scores, groups, measures.overall)
+            title: metrics.estimate(
+                self.truth, measures.at_threshold(scores, self.thresholds.get(title)), self.groups, measures.overall
+            )
             for title, scores in self.scores.items()
         }
 
+    def of_class(self, index: int, threshold: float | None) -> dict[str, Estimate]:
+        scores = measures.at_threshold(self.first, threshold)
+        return metrics.estimate(self.truth, scores, self.groups, lambda *drawn: measures.of_class(*drawn, index))
+
 
 def judged(
-    models: dict[str, Model], pictures: Iterable[tuple[Sample, np.ndarray]], microns_per_pixel: float | None = None
+    models: dict[str, Model], specimens: Iterable[tuple[Sample, Specimen]], microns_per_pixel: float | None = None
 ) -> Judged:
     samples, thumbnails, review = [], [], []
-    scores: dict[str, list[Sequence[float]]] = {title: [] for title in models}
-    for sample, rgb in pictures:
-        found = [model.predict(rgb, microns_per_pixel=microns_per_pixel) for model in models.values()]
+    scores: dict[str, list[list[float]]] = {title: [] for title in models}
+    for sample, specimen in specimens:
+        try:
+            found = [model.examine(specimen, microns_per_pixel) for model in models.values()]
+        except EdgeinferError as error:
+            raise EdgeinferError(f"{sample}: {error}") from error
         for rows, prediction in zip(scores.values(), found, strict=True):
             rows.append(list(prediction.scores.values()))
         samples.append(sample)
-        thumbnails.append(encode_jpeg(rgb, _THUMBNAIL))
+        thumbnails.append(encode_jpeg(specimen.pixels, _THUMBNAIL))
         review.append(found[0].review)
     arrays = {title: np.array(rows) for title, rows in scores.items()}
-    return Judged(next(iter(models.values())).labels, samples, thumbnails, arrays, np.array(review))
+    thresholds = {title: model.decision.threshold for title, model in models.items()}
+    return Judged(next(iter(models.values())).labels, samples, thumbnails, arrays, np.array(review), thresholds)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import special
 
 from edgeinfer_export.evaluation import metrics
-from edgeinfer_export.evaluation.metrics import Estimate, ratio
+from edgeinfer_export.evaluation.metrics import ratio
 
 Measures = dict[str, float | None]
 
@@ -49,28 +49,14 @@ def overall(truth: np.ndarray, scores: np.ndarray) -> Measures:
     }
 
 
-def across_folds(values: list[float]) -> Estimate:
-    """The mean, with Student's 95% interval."""
-    mean, half = float(np.mean(values)), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
-    return Estimate(mean, max(0.0, mean - half), min(1.0, mean + half))
-
-
-def paired_p(ours: list[float], theirs: list[float]) -> float | None:
-    """The two-sided paired t-test, which is undefined where the folds all differ by the same amount."""
-    return float(stats.ttest_rel(ours, theirs).pvalue) if np.ptp(np.subtract(ours, theirs)) > 1e-9 else None
+def at_threshold(scores: np.ndarray, threshold: float | None) -> np.ndarray:
+    """Two classes' scores in the same order, moved so that the threshold lies at one half."""
+    if threshold is None:
+        return scores
+    odds = scores * (threshold, 1 - threshold)
+    return odds / odds.sum(1, keepdims=True)
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:
     """A single logit is the second class's."""
     return special.softmax(np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits, 1)
-
-
-def sharpness(logits: np.ndarray, truth: np.ndarray) -> float:
-    """The factor on the logits that makes them honest probabilities. Soft targets keep it finite (Platt, 1999)."""
-    doubt = 1 / (len(truth) + 2)
-
-    def loss(log_factor: float) -> float:
-        logs = np.log(probabilities(np.exp(log_factor) * logits.astype(float)) + 1e-300)
-        return -float((1 - doubt) * logs[np.arange(len(truth)), truth].mean() + doubt * logs.mean())
-
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-4, 4), method="bounded").x))

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.sources.images import find_images, images_under
-from edgeinfer_export.tables import Row, read_table
+from edgeinfer.sources.specimens.files import files_under, find_files
+from edgeinfer_export.lab.listing import Listing
+from edgeinfer_export.tables import Row
 
 TRAIN, VAL, TEST = SPLITS = ("train", "val", "test")
 _SPLIT_NAMES = {
@@ -18,7 +21,13 @@ _SPLIT_NAMES = {
     **dict.fromkeys((VAL, "valid", "validation", "dev"), VAL),
     **dict.fromkeys((TEST, "testing"), TEST),
 }
-_GROUP_COLUMNS = ("patient", "patient_id", "slide", "slide_id", "group", "eye")  # the widest first
+PATIENTS = ("patient", "subject", "participant", "donor", "animal", "case")
+_GROUPS = (*PATIENTS, "slide", "group", "eye")  # the widest first
+_ENDINGS = ("", "_id", "id", "-id", "_no", "_number")
+NO_GROUPS = (
+    "No patient or slide is named, so each image is dealt alone, and one patient's may be on both sides of a split. "
+    "That flatters the scores: use CLASS/PATIENT/ folders, or name a manifest's column with --patient-column."
+)
 
 
 @dataclass(frozen=True)
@@ -33,24 +42,17 @@ class Sample:
         return f"{self.path}" + (f", page {self.page}" if self.page else "")
 
 
-def manifest_of(data: Path) -> Path | None:
-    if not data.exists():
-        raise EdgeinferError(f"there is no {data}")
-    manifest = data / "manifest.csv" if data.is_dir() else data
-    return manifest if manifest.exists() else None
+def group_of(row: Row, kinds: tuple[str, ...] = _GROUPS) -> str:
+    """A spreadsheet may have turned 007 into 7 or 7.0 on some rows."""
+    cells = (row.get(kind + ending) for kind in kinds for ending in _ENDINGS)
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", _spelling(next(filter(None, cells), "")).casefold())
 
 
-def selected(rows: list[Row], conditions: list[str]) -> list[Row]:
-    """The rows that meet every COLUMN=VALUE."""
-    for condition in conditions:
-        column, _, value = (part.strip().lower() for part in condition.partition("="))
-        if not (rows := [row for row in rows if row.get("_".join(column.split())).lower() == value]):
-            raise EdgeinferError(f"no row of the manifest has {condition}")
-    return rows
-
-
-def group_of(row: Row, columns: tuple[str, ...] = _GROUP_COLUMNS) -> str:
-    return next((_spelling(row.get(column)).casefold() for column in columns if row.get(column)), "")
+def lack_of_groups(groups: Sequence[str]) -> str:
+    """In words, or nothing."""
+    if (count := groups.count("")) in (0, len(groups)):
+        return NO_GROUPS * bool(count)
+    return f"{count} of the {len(groups)} images name no patient or slide, and are each dealt alone."
 
 
 def split_of(row: Row) -> str:
@@ -69,15 +71,10 @@ def subfolders(folder: Path) -> list[Path]:
     )
 
 
-def read_samples(data: Path, conditions: list[str] | None = None) -> list[Sample]:
-    if manifest := manifest_of(data):
-        samples = [_from_row(row) for row in selected(read_table(manifest, ("path", "label")), conditions or [])]
-    elif conditions:
-        raise EdgeinferError(f"--where needs a manifest, and {data} has none")
-    else:
-        samples = _from_folders(data)
-    if not samples:
-        raise EdgeinferError(f"{data} lists no images")
+def read_samples(listing: Listing) -> list[Sample]:
+    rows = listing.rows(("path", "label"))
+    if not (samples := _from_folders(listing.data) if rows is None else list(map(_from_row, rows))):
+        raise EdgeinferError(f"{listing.data} lists no images")
     # "Tumour" among many "tumour" is a slip of the hand, not a class.
     usual: dict[str, str] = {}
     for label, _ in Counter(sample.label for sample in samples).most_common():
@@ -99,16 +96,16 @@ def _from_row(row: Row) -> Sample:
 
 def _from_folders(root: Path) -> list[Sample]:
     """ROOT/[SPLIT/]CLASS/[PATIENT/]image"""
-    find_images(root)
+    find_files(root)
     by_split = all(split_named(folder.name) for folder in subfolders(root))
     samples = []
     for part in subfolders(root) if by_split else [root]:
         for folder in subfolders(part):
-            if not (paths := images_under(folder)):
+            if not (paths := files_under(folder)):
                 raise EdgeinferError(f"the class {folder.name} is empty: {folder} holds no images")
             for path in paths:
                 group = _spelling(os.path.dirname(path.relative_to(folder)).partition(os.sep)[0]).casefold()
                 samples.append(Sample(path, _spelling(folder.name), group, split_named(part.name) if by_split else ""))
-    if loose := sorted(set(images_under(root)) - {sample.path for sample in samples}):
+    if loose := sorted(set(files_under(root)) - {sample.path for sample in samples}):
         raise EdgeinferError(f"{loose[0]} has no class: put it in a folder named after one")
     return samples

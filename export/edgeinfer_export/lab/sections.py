@@ -24,20 +24,34 @@ def add_estimates(report: Report, estimates: Mapping[str, Mapping[str, Estimate]
     report.table(["model", *_OVERALL], [[title, *found.values()] for title, found in estimates.items()])
 
 
+def sensitivity(judged: Judged) -> list[str]:
+    """Of two classes, with what a threshold of the model's own costs."""
+    lines = []
+    for threshold in dict.fromkeys((judged.threshold, None)) if len(judged.labels) == 2 else ():
+        found = judged.of_class(1, threshold)
+        where = f"at its threshold of {threshold:.3g}" if threshold else "at a threshold of 0.5"
+        lines.append(
+            f"{where}, for {judged.labels[1]}: sensitivity {found['recall']}, specificity {found['specificity']}"
+        )
+    return lines
+
+
 def add_scores(report: Report, judged: Judged, estimates: Mapping[str, Mapping[str, Estimate]]) -> None:
-    truth, scores, labels = judged.truth, judged.first, judged.labels
+    truth, labels = judged.truth, judged.labels
     report.note(
         f"{len(truth)} images. Brackets hold 95% intervals from 1,000 draws of whole patients or slides, or of images "
         "where no group is given. Precision, F1 and AUC are means over the classes."
     )
     add_estimates(report, estimates)
-    wrong = scores.argmax(1) != truth
+    for line in sensitivity(judged):
+        report.note(f"{line[0].upper()}{line[1:]}.")
+    wrong = judged.decided.argmax(1) != truth
     report.note(
         f"{judged.review.sum()} images ({judged.review.mean():.1%}) are flagged for review. "
         f"They hold {(wrong & judged.review).sum()} of the {wrong.sum()} mistakes."
     )
     rows = [
-        [label, (truth == index).sum(), *map(Estimate, measures.of_class(truth, scores, index).values())]
+        [label, (truth == index).sum(), *judged.of_class(index, judged.threshold).values()]
         for index, label in enumerate(labels)
     ]
     report.table(["class", "images", *_OF_CLASS], rows)
@@ -48,12 +62,12 @@ def add_scores(report: Report, judged: Judged, estimates: Mapping[str, Mapping[s
     _histogram(spread, judged)
     report.plot(figure, "The confusion matrix, ROC curves, a histogram of scores, and precision against recall")
     if len(labels) == 2:
-        _add_sweep(report, truth, scores[:, 1], labels[1])
+        _add_sweep(report, truth, judged.first[:, 1], labels[1])
     _add_examples(report, judged)
 
 
 def _confusion(axes: Axes, judged: Judged) -> None:
-    counts = measures.confusion(judged.truth, judged.first)
+    counts = measures.confusion(judged.truth, judged.decided)
     axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
     for (row, column), count in np.ndenumerate(counts):
         axes.text(column, row, count, ha="center", va="center", color="w" if count > counts.max() / 2 else "k")
@@ -97,8 +111,8 @@ def _add_sweep(report: Report, truth: np.ndarray, scores: np.ndarray, label: str
 
 
 def _add_examples(report: Report, judged: Judged) -> None:
-    truth, predicted = judged.truth, judged.first.argmax(1)
-    surest = np.argsort(-judged.first.max(1), kind="stable")
+    truth, predicted = judged.truth, judged.decided.argmax(1)
+    surest = np.argsort(-judged.decided.max(1), kind="stable")
     each = max(1, _SHOWN // len(judged.labels))
     for title, kind in (("Surest right answers", predicted == truth), ("Worst mistakes", predicted != truth)):
         report.heading(title)
@@ -107,7 +121,7 @@ def _add_examples(report: Report, judged: Judged) -> None:
             (
                 judged.thumbnails[at],
                 f"{judged.samples[at].path.name}: {judged.samples[at].label}, called "
-                f"{judged.labels[predicted[at]]} at {judged.first[at].max():.2f}",
+                f"{judged.labels[predicted[at]]} at {judged.first[at, predicted[at]]:.2f}",
             )
             for at in shown
         ]
@@ -127,17 +141,3 @@ def add_learning_curves(report: Report, curves: Mapping[str, np.ndarray]) -> Non
         axes.legend()
     report.plot(figure, "Loss, accuracy and AUC by epoch")
     report.note("The training loss is the recipe's own, on augmented images. The val loss is plain cross-entropy.")
-
-
-def add_folds(report: Report, by_fold: Mapping[str, list[float]], baseline: str, measure: str) -> None:
-    report.heading("Cross-validation")
-    report.note(
-        f"The {measure} of float32 models, with all the images dealt into folds by group. Brackets hold Student's 95% "
-        f'interval, and p is from the paired t-test against "{baseline}".'
-    )
-    rows = []
-    for title, values in by_fold.items():
-        p = measures.paired_p(values, by_fold[baseline])
-        each = " ".join(f"{value:.3f}" for value in values)
-        rows.append([title, measures.across_folds(values), "-" if p is None else f"{p:.2g}", each])
-    report.table(["model", "mean", "p", "each fold"], rows)

@@ -37,6 +37,12 @@ def held_out(truth: np.ndarray, groups: np.ndarray, one_in: int, seed: int) -> n
     return max(parts, key=lambda part: len(set(truth[part])) + len(set(truth[~part])))
 
 
+def three_in_ten(truth: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
+    """A mask of about that share of the groups."""
+    count = max(2, min(10, *(len(set(groups[truth == label])) for label in set(truth))))
+    return np.any(folds(truth, groups, count, seed)[: max(1, round(0.3 * count))], 0)
+
+
 def stated(listed: list[tuple[str, str]]) -> list[str]:
     """From each image's group and split. An image with no split follows its group."""
     of_group: dict[str, str] = {}

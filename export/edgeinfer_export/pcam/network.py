@@ -7,14 +7,14 @@ from torch import nn
 
 from edgeinfer.runtime.inputs import ImageInput
 
-SIDE = 96
+SIDE, STEP, CHANNELS = 96, 8, 64
 INPUT = ImageInput("image", SIDE, SIDE)
 
 
 def paper_network(dropout: bool = True) -> nn.Module:
-    layers: list[nn.Module] = []
+    layers: list[nn.Module] = []  # pooling before the ReLU gives the same, for a quarter of its work
     for before, after, rate in ((3, 32, 0.2), (32, 64, 0.3), (64, 128, 0.4)):
-        layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)]
+        layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.MaxPool2d(2), nn.ReLU()]
         layers.append(nn.Dropout(rate * dropout))
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 1))
 
@@ -36,12 +36,14 @@ class Network(nn.Module):
             _unit(32, 32),
             _unit(32, 48, 2, 4),
             _unit(48, 48),
-            _unit(48, 64),
+            _unit(48, CHANNELS),
         )
-        self.score = nn.Sequential(nn.Dropout(0.2), nn.Linear(128, 1))
+        self.score = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * CHANNELS, 1))
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        grid = self.features(image)
+        return self.from_grid(self.features(image))
+
+    def from_grid(self, grid: torch.Tensor) -> torch.Tensor:
         edge = (grid.shape[2] - 4) // 2
         centre = grid[:, :, edge : edge + 4, edge : edge + 4]
         return self.score(torch.cat([grid.mean((2, 3)), centre.mean((2, 3))], 1))

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from torch import nn
 
-from edgeinfer.runtime.scale import Scale
+from edgeinfer.runtime.model import Model
 from edgeinfer_export.evaluation import metrics
 from edgeinfer_export.lab import measures, sections
+from edgeinfer_export.lab.calibrating import Calibration
+from edgeinfer_export.lab.comparing import Baseline
 from edgeinfer_export.lab.dataset import Dataset
-from edgeinfer_export.lab.exporting import Scaled, add_network, calibration_images, empty_twins
+from edgeinfer_export.lab.exporting import add_network, calibration_images, describe_tiles, empty_twins
 from edgeinfer_export.lab.finishing import Outcome
 from edgeinfer_export.lab.fitting import Job
 from edgeinfer_export.lab.samples import TEST, VAL
 from edgeinfer_export.pcam import recipes
+from edgeinfer_export.pcam.distilling import Lessons
 from edgeinfer_export.pcam.network import INPUT, SIDE, parameter_count
 from edgeinfer_export.report import Report
-
-STRIDE = 32
 
 
 def run(
     data: Dataset,
     job: Job,
+    _general: Baseline,
     *,
     by_the_paper: bool,
     epochs: int,
     teacher_epochs: int,
+    classifier: Model | None,
     ablation: bool,
     microns_per_pixel: float | None,
 ) -> Outcome:
@@ -35,6 +38,12 @@ def run(
         recipe = f"the paper's recipe, for {len(curves['epoch'])} of at most {epochs} epochs"
         if ablation:
             others["without dropout"] = recipes.by_the_paper(data, job, epochs, dropout=False)[0]
+    elif classifier:
+        lessons = Lessons.from_teacher(classifier, data, job)
+        network, curves = recipes.distilled(data, job, epochs, lessons, classifier.file.digest)
+        recipe = f"our recipe, for {epochs} epochs, distilled from {classifier.name}"
+        if ablation:
+            others["without a teacher"] = recipes.ours(data, job, epochs, None)[0]
     else:
         teacher = recipes.teacher_for(data, job, teacher_epochs) if teacher_epochs else None
         network, curves = recipes.ours(data, job, epochs, teacher)
@@ -45,12 +54,11 @@ def run(
     val, test = data.part(VAL), data.part(TEST)
     logits = recipes.logits_of(network, data)(val)
     twins = empty_twins(job, "pcam", data.labels, INPUT, data.bit_depth)
-    add_network(twins, Scaled(network, measures.sharpness(logits, data.truth[val])), calibration_images(data, INPUT))
+    calibrated = nn.Sequential(network, Calibration.fitted(logits, data.truth[val]).layer())
+    add_network(twins, calibrated, calibration_images(data, INPUT))
     lines = [f"val, float32: AUC {metrics.Estimate(metrics.auc(data.truth[val] == 1, logits[:, 0]))}"]
     if data.patch_side:
-        factor = SIDE / data.patch_side
-        scale = Scale(microns_per_pixel and microns_per_pixel / factor, factor)
-        twins.describe(tiles={"stride": STRIDE}, scale=asdict(scale))
+        describe_tiles(twins, data, SIDE, microns_per_pixel)
     else:
         lines.append("The images are not squares of one size, so the model judges whole images and does not tile.")
     details = Report("")

@@ -15,7 +15,8 @@ from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.fitting import Job, Plan, Watched, fit_epochs, in_batches
 from edgeinfer_export.lab.resnet import resnet18
 from edgeinfer_export.lab.samples import TRAIN, VAL
-from edgeinfer_export.pcam.network import SIDE, Network, paper_network
+from edgeinfer_export.pcam.distilling import COMPONENTS, Lessons
+from edgeinfer_export.pcam.network import CHANNELS, SIDE, Network, paper_network
 from edgeinfer_export.pretrained import IMAGENET_MEAN, IMAGENET_STD
 from edgeinfer_export.training import constant
 
@@ -24,6 +25,7 @@ _BATCH, _STAINING = 64, 0.4
 _CROP, _JITTER = 64, 4  # the centre and its surroundings, at under half the cost
 _WHOLE_FROM = 0.92  # the last steps see whole patches, as the device will
 _TEACHER_SHARE = 0.8
+_SOFT_SHARE, _COPYING_WEIGHT = 0.5, 1.0
 
 
 def logits_of(network: nn.Module, data: Dataset) -> Callable[[np.ndarray], np.ndarray]:
@@ -56,8 +58,12 @@ def by_the_paper(data: Dataset, job: Job, epochs: int, dropout: bool = True) -> 
     return network, fit_epochs(network, optimizer, loss_of, 3 * len(train), plan, job, _watched(network, data))
 
 
+def _corner(rng: np.random.Generator, side: int) -> list[int]:
+    return ((SIDE - side) // 2 + rng.integers(-_JITTER, _JITTER + 1, 2) * (side < SIDE)).tolist()
+
+
 def _varied(images: torch.Tensor, rng: np.random.Generator, side: int) -> torch.Tensor:
-    top, left = (SIDE - side) // 2 + rng.integers(-_JITTER, _JITTER + 1, 2) * (side < SIDE)
+    top, left = _corner(rng, side)
     return restained(turned(images[:, :, top : top + side, left : left + side], int(rng.integers(8))), rng, _STAINING)
 
 
@@ -85,6 +91,31 @@ def ours(data: Dataset, job: Job, epochs: int, teacher: nn.Module | None) -> tup
     torch.manual_seed(job.seed)
     plan = Plan("our recipe" + " without a teacher" * (teacher is None), epochs, _BATCH)
     return _fitted(Network(), data, job, plan, 5e-3, teacher)
+
+
+def distilled(data: Dataset, job: Job, epochs: int, lessons: Lessons, teacher: str) -> tuple[nn.Module, Curves]:
+    """Our recipe, while a layer that is then dropped predicts the teacher's patches from the network's."""
+    torch.manual_seed(job.seed)
+    network, copier, train = Network(), nn.Conv2d(CHANNELS, COMPONENTS, 1), data.part(TRAIN)
+    both, device = on_best_device(nn.ModuleList([network, copier]))
+
+    def loss_of(numbers: np.ndarray, progress: float, rng: np.random.Generator) -> torch.Tensor:
+        side = SIDE if progress >= _WHOLE_FROM else _CROP
+        (top, left), way = _corner(rng, side), int(rng.integers(8))
+        crops = data.images(train[numbers], device)[:, :, top : top + side, left : left + side]
+        images = restained(turned(crops, way), rng, _STAINING)
+        maps = turned(lessons.of(numbers, top, left, side).to(device), way)
+        targets = torch.lerp(like(data.truth[train[numbers]], images), maps[:, 0, 0, 0].sigmoid(), _SOFT_SHARE)
+        share = float(rng.beta(0.3, 0.3))  # mixup
+        images, targets, maps = (torch.lerp(one, one.flip(0), share) for one in (images, targets, maps))
+        grid = network.features(images)
+        return _entropy(network.from_grid(grid), targets) + _COPYING_WEIGHT * F.mse_loss(
+            copier(grid).float(), maps[:, 1:]
+        )
+
+    optimizer = torch.optim.AdamW(both.parameters(), 5e-3, weight_decay=0.05, fused=True)
+    plan = Plan("distilling", epochs, _BATCH, settings=teacher)
+    return network, fit_epochs(both, optimizer, loss_of, len(train), plan, job, _watched(network, data))
 
 
 def _fitted(

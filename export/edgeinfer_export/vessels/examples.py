@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -11,7 +12,8 @@ from tqdm import tqdm
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.volumes import Volumes
-from edgeinfer.sources import images, specimens
+from edgeinfer.sources.specimens import files, stacks
+from edgeinfer.sources.specimens.depth import Depth
 from edgeinfer_export.lab.reading import refuse_faults
 
 Item = TypeVar("Item")
@@ -32,20 +34,20 @@ def for_each(read: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
 def volumes_like(path: Path, bit_depth: int | None, depth_axis: int) -> Volumes | None:
     """What kind of volumes the file stands for, or None for a photograph."""
     try:
-        if path.suffix.lower() != ".npy" and next(specimens.pages(images.read_bytes(path), bit_depth))[0] is None:
+        if path.suffix.lower() != ".npy" and next(files.specimens_in(path, Depth(bit_depth))).page is None:
             return None
-        return Volumes(len(specimens.read_volumes(path, bit_depth)), depth_axis)
+        return Volumes(len(stacks.read_volumes(path, Depth(bit_depth))), depth_axis)
     except (EdgeinferError, ValueError) as error:
         raise EdgeinferError(f"cannot use {path}: {error}") from error
 
 
-def read_picture(path: Path, volumes: Volumes | None, bit_depth: int | None) -> np.ndarray:
+def read_picture(path: Path, volumes: Volumes | None, depth: Depth) -> np.ndarray:
     try:
         if volumes:
-            return volumes.as_picture(specimens.read_volumes(path, bit_depth))
-        page, rgb = next(specimens.pages(images.read_bytes(path), bit_depth))
-        if page is not None:
-            raise EdgeinferError("it is a stack of pages, and this model takes single images")
-        return rgb
+            return volumes.as_picture(stacks.read_volumes(path, depth))
+        with contextlib.closing(files.specimens_in(path, depth)) as found:
+            if (specimen := next(found)).page is not None:
+                raise EdgeinferError("it is a stack of pages, and this model takes single images")
+            return specimen.pixels
     except EdgeinferError as error:
         raise EdgeinferError(f"{path}: {error}") from error

@@ -11,9 +11,11 @@ import numpy as np
 from PIL import Image
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.sources import images, specimens
+from edgeinfer.sources import images
+from edgeinfer.sources.specimens import files, stacks
 from edgeinfer_export.lab import samples
-from edgeinfer_export.tables import Row, read_table
+from edgeinfer_export.lab.listing import Listing
+from edgeinfer_export.tables import Row
 
 IGNORED = 255
 _USUAL_CLASSES = {
@@ -35,12 +37,10 @@ class Masked:
     split: str = ""
 
 
-def read_masked(data: Path, conditions: list[str]) -> list[Masked]:
-    if manifest := samples.manifest_of(data):
-        rows = samples.selected(read_table(manifest, ("path", "mask")), conditions)
+def read_masked(listing: Listing) -> list[Masked]:
+    data = listing.data
+    if (rows := listing.rows(("path", "mask"))) is not None:
         found = [_from_row(row) for row in rows if row.get("mask")]
-    elif conditions:
-        raise EdgeinferError(f"--where needs a manifest, and {data} has none")
     else:
         parts = [folder for folder in samples.subfolders(data) if samples.split_named(folder.name)]
         found = [
@@ -66,7 +66,7 @@ def _from_folder(root: Path, split: str) -> list[Masked]:
         return _ENDING.sub("", str(path.relative_to(folders[kind]).with_suffix("")).casefold())
 
     masks, found = {name(path, "masks"): path for path in images.images_under(folders["masks"])}, []
-    for path in specimens.without_structures(images.find_images(folders["images"], images.SUFFIXES | {".npy"})):
+    for path in stacks.without_structures(files.find_files(folders["images"])):
         if name(path, "images") not in masks:
             raise EdgeinferError(f"{path} has no mask of the same name in {folders['masks']}")
         patient = path.relative_to(folders["images"]).parts[:-1][:1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
@@ -14,6 +15,7 @@ from edgeinfer.runtime.volumes import as_seen
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer_export.evaluation import metrics
 from edgeinfer_export.evaluation.metrics import Estimate
+from edgeinfer_export.lab import records
 from edgeinfer_export.report import Report
 from edgeinfer_export.vessels.masks import IGNORED, Masked
 
@@ -42,13 +44,19 @@ class Scored:
     """For each image, Dice and ASSD of each class but the background."""
     pictures: list[list[bytes]] = field(default_factory=list)
 
-    def estimates(self) -> dict[str, Estimate]:
-        names = [f"{label}_{measure}" for label in self.labels[1:] for measure in ("dice", "assd")]
+    @property
+    def _names(self) -> list[str]:
+        return [f"{label}_{measure}" for label in self.labels[1:] for measure in ("dice", "assd")]
 
+    def write(self, output: Path) -> None:
+        rows = zip(self.images, self.figures, strict=True)
+        records.write_figures(output, self._names, ((one.path, figures.ravel().tolist()) for one, figures in rows))
+
+    def estimates(self) -> dict[str, Estimate]:
         def means(_: np.ndarray, rows: np.ndarray) -> dict[str, float | None]:
             return {
                 name: metrics.ratio(np.nansum(column), np.isfinite(column).sum())
-                for name, column in zip(names, rows.T, strict=True)
+                for name, column in zip(self._names, rows.T, strict=True)
             }
 
         groups = np.array([one.group or str(one.path) for one in self.images])

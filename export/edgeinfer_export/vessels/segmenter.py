@@ -17,6 +17,7 @@ from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.runtime import segmenting
 from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.novelty import Novelty, describe
 from edgeinfer.runtime.volumes import DEPTH
 from edgeinfer_export.lab.exporting import Twins, add_network, empty_twins
 from edgeinfer_export.lab.fitting import Job
@@ -82,6 +83,8 @@ class Segmenter:
         twins = empty_twins(job, "vessels", list(self.labels), spec, bit_depth)
         twins.describe(task="segmentation", outputs={"pixel_logits": "logits"}, thresholds={}, inputs=[asdict(spec)])
         twins.describe(trainable=TRAINABLE_VERSION, **manifest)
+        if spec is PHOTOGRAPHS:
+            twins.describe(novelty=asdict(Novelty.fitted(list(map(describe, pictures)), [])))
         rng, side = np.random.default_rng(0), min(spec.height, _CALIBRATION_SIDE)
         tiles = [_tile(pictures[at], side, rng) for at in rng.integers(len(pictures), size=_CALIBRATION_PICTURES)]
         add_network(twins, network, [spec.at_size(tile, (side, side)) for tile in tiles], any_size=True)

@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.scale import Scale
+from edgeinfer.sources.specimens.depth import Depth
 from edgeinfer_export import hosts
-from edgeinfer_export.lab import duplicates, splits
+from edgeinfer_export.lab import duplicates, records, splits
 from edgeinfer_export.lab.fitting import Job
-from edgeinfer_export.lab.samples import TEST, TRAIN
+from edgeinfer_export.lab.samples import TEST, TRAIN, lack_of_groups
 from edgeinfer_export.lab.sections import RESEARCH
 from edgeinfer_export.report import Report
 from edgeinfer_export.training import fit
@@ -62,7 +63,7 @@ def run(
 ) -> list[str]:
     volumes = examples.volumes_like(listed[0].path, bit_depth, depth_axis)
     read = examples.for_each(
-        lambda one: (examples.read_picture(one.path, volumes, bit_depth), masks.read_values(one.mask)), listed
+        lambda one: (examples.read_picture(one.path, volumes, Depth(bit_depth)), masks.read_values(one.mask)), listed
     )
     pictures, values = zip(*read, strict=True)
     found = masks.values_among(zip((one.mask for one in listed), values, strict=True))
@@ -80,6 +81,7 @@ def run(
     meaning = ", ".join(f"{value} is {name}" for name, value in classes.items())
     meaning += "".join(f", {value} is ignored" for value in found[len(classes) :])
     summary = f"{len(train)} images to train on and {len(test)} to test on. In the masks, {meaning}.{leaks}"
+    summary = f"{summary} {lack_of_groups([one.group for one in listed])}".strip()
     if not hosts.rank():
         print(summary, flush=True)
 
@@ -94,6 +96,15 @@ def run(
     results = {"int8": scoring.scored(Model(twins.int8), held), "float32": scoring.scored(Model(twins.float32), held)}
     twins.describe(results={kind: {k: v.value for k, v in one.estimates().items()} for kind, one in results.items()})
     twins.save(output)
+    results["int8"].write(output)
+    parts = [(listed[at], name) for name, part in ((TRAIN, train), (TEST, test)) for at in part]
+    records.write_split(
+        output,
+        (
+            {"path": one.path, "mask": one.mask, "fov": one.fov or "", "patient": one.group, "split": name}
+            for one, name in parts
+        ),
+    )
     _report(output, summary, results, losses)
     return [line for kind, result in results.items() for line in scoring.in_words(f"test, {kind}", result)]
 

@@ -13,6 +13,11 @@ from edgeinfer_export.cli.train.options import add_output, check_output
 _METHODS = {
     "con4vit": ("the print-failure detector", con4vit.configure, con4vit.run),
     "second-look": ("the detector's slower and stronger look", second_look.configure, second_look.run),
+    "classifier": (
+        "a lab's classifier, on a pretrained backbone",
+        classifiers.configure_general,
+        classifiers.run_general,
+    ),
     "capsnet": ("a capsule network, for eye photographs", classifiers.configure_capsnet, classifiers.run_capsnet),
     "pcam": ("a 94K CNN, for two classes of tissue patches", classifiers.configure_pcam, classifiers.run_pcam),
     "ga-svm": ("an SVM on selected maps, for few images", classifiers.configure_gasvm, classifiers.run_gasvm),

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError, one_line
+from edgeinfer_export.lab.listing import Listing
 
 _MOST_SEED = 2**31
+_COLUMNS = ("path", "patient", "label")
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -35,22 +37,31 @@ def check_output(output: Path) -> None:
         raise EdgeinferError(f"cannot write {output}: {one_line(error)}") from error
 
 
-def add_where(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_listing(parser: argparse.ArgumentParser, *, labels: bool = True) -> None:
+    group = parser.add_argument_group("a lab's manifest")
+    group.add_argument(
         "--where",
         action="append",
         default=[],
         metavar="COLUMN=VALUE",
         help="use only these rows of the manifest; may be repeated",
     )
+    for name in _COLUMNS if labels else _COLUMNS[:-1]:
+        group.add_argument(f"--{name}-column", metavar="NAME", help=f"what it calls its column of {name}s")
+    group.add_argument("--encoding", default="utf-8", help="such as cp1252 or utf-16 (%(default)s)")
+
+
+def listing_of(args: argparse.Namespace, data: Path) -> Listing:
+    columns = {name: title for name in _COLUMNS if (title := getattr(args, f"{name}_column", None))}
+    return Listing(data, args.where, columns, args.encoding)
 
 
 def add_count(parser: argparse.ArgumentParser, flag: str, default: int, meaning: str, least: int = 1) -> None:
     parser.add_argument(flag, type=common.at_least(least), default=default, metavar="N", help=f"{meaning} ({default})")
 
 
-def written(output: Path) -> str:
+def written(output: Path, *, records: bool = True) -> str:
     return (
         f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB), its float32 twin, "
-        f"and the report {output.with_suffix('.html')}"
+        f"{'its split and predictions as CSV, ' * records}and the report {output.with_suffix('.html')}"
     )

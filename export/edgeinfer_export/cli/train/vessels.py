@@ -6,11 +6,11 @@ import argparse
 
 from edgeinfer.cli import common
 from edgeinfer.errors import EdgeinferError
-from edgeinfer_export.cli.train.options import add_count, add_where, written
+from edgeinfer_export.cli.train.options import add_count, add_listing, listing_of, written
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_where(parser)
+    add_listing(parser, labels=False)
     common.add_instrument(parser, scale=False)
     add_count(parser, "--steps", 5000, "batches to train on")
     parser.add_argument(
@@ -34,5 +34,5 @@ def run(args: argparse.Namespace) -> list[str]:
     if names is not None and not 2 <= len(names) == len(set(names)):
         raise EdgeinferError("--classes needs two or more different names, the background first")
     options = {name: getattr(args, name) for name in ("work", "seed", "steps", "size", "bit_depth", "depth_axis")}
-    lines = source.run(masks.read_masked(args.data, args.where), args.output, names=names, **options)
+    lines = source.run(masks.read_masked(listing_of(args, args.data)), args.output, names=names, **options)
     return lines and [*lines, written(args.output)]

@@ -1,0 +1,1 @@
+"""The general classifier: a kernel probe on a frozen, pretrained vision transformer."""
