@@ -1,8 +1,9 @@
 """`edgeinfer watch --config` on many 720p cameras, with a real Mosquitto and a stand-in for each printer's Moonraker.
 
-python -m benchmarks.farm [--seconds 40]
+python -m benchmarks.farm [--seconds 40] [--printers N ...] [--both-looks]
 
-Frame to verdict runs from the camera's last byte to the line on the watch's standard output. Linux only.
+Frame to verdict runs from the camera's last byte to the line on the watch's standard output.
+A frame is on time if its verdict comes within 1.1 intervals of the last one. Linux only.
 """
 
 import argparse
@@ -54,6 +55,7 @@ class Farm:
             f'data = "{tempfile.mkdtemp(dir=folder)}"',
             f'mqtt.url = "{broker}"',
             f"defaults.interval = {interval}",
+            f"workers = {os.cpu_count()}",
         ]
         lines += [f'watch.{at} = {{source = "{url}/{at}/camera", moonraker = "{url}/{at}"}}' for at in range(printers)]
         (path := Path(folder, "farm.toml")).write_text("\n".join(lines))
@@ -95,17 +97,20 @@ class Farm:
 
 def measure(folder, broker, seconds, printers, hung=0, interval=2.0):
     farm = Farm(folder, broker, printers, hung, interval)
-    time.sleep(WARM_UP)
+    time.sleep(WARM_UP + printers / 20)
     farm.verdicts.clear()
     before = usage(farm.process.pid)
     time.sleep(seconds)
     after, verdicts = usage(farm.process.pid), [np.array(one) for one in list(farm.verdicts.values())]
     farm.close()
     counts, delays = list(map(len, verdicts)), np.concatenate([one[:, 1] for one in verdicts])
+    gaps = np.concatenate([np.diff(one[:, 0]) for one in verdicts])
+    printers -= hung
     print(
         f"{printers} printers, {hung} hung, every {interval:g} s: {len(verdicts)} judged, "
         f"{min(counts)} to {max(counts)} frames each, "
-        f"longest gap {max(np.diff(one[:, 0]).max() for one in verdicts):.2f} s; frame to verdict "
+        f"{(gaps <= 1.1 * interval).sum() / max(len(gaps), printers * (seconds / interval - 1)):.1%} on time, "
+        f"longest gap {gaps.max():.2f} s; frame to verdict "
         f"{1000 * np.median(delays):.0f} ms, p99 {1000 * np.percentile(delays, 99):.0f} ms; "
         f"{(after[0] - before[0]) / seconds:.0%} of a core, peak {after[2]:.0f} MB",
         *sorted(farm.problems),
@@ -117,11 +122,14 @@ def measure(folder, broker, seconds, printers, hung=0, interval=2.0):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=40)
+    parser.add_argument("--printers", type=int, nargs="+", default=[])
+    parser.add_argument("--both-looks", action="store_true")
     args = parser.parse_args()
+    os.environ["EDGEINFER_SECOND_LOOK"] = str(int(args.both_looks))
     with tempfile.TemporaryDirectory() as folder:
         mosquitto = Mosquitto(Path(folder, "mosquitto")).start()
         try:
-            for case in [(3,), (10,), (30,), (30, 5), (30, 0, 0.5)]:
+            for case in [(count,) for count in args.printers] or [(10,), (30, 5), (100,), (200,)]:
                 measure(folder, mosquitto.url, args.seconds, *case)
         finally:
             mosquitto.stop()

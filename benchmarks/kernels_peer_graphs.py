@@ -13,15 +13,12 @@ from onnx import TensorProto, helper, numpy_helper
 from edgeinfer.bench.kernel_cases import CLASSES, COMPONENTS, DIMENSIONS, INPUTS, ITERATIONS
 
 FOLDER = Path(__file__).parent.parent / "edgeinfer/bench/graphs"
-PAPER_PARAMETERS = 6_663_618
-TOKENS, WIDTH, HEADS = 256, 128, 8
 
 
 class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[tuple[str, bytes], onnx.TensorProto] = {}
-        self.parameters = 0
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node. An input is a tensor's name, or the value of a constant."""
@@ -39,15 +36,8 @@ class Graph:
         pattern, size = np.random.default_rng(0).normal(0, 1, 251), math.prod(shape)
         # Each starts at another place, or the optimiser would share one copy between layers.
         start = sum(node.op_type == "Tile" for node in self.nodes)
-        self.parameters += size
         repeated = self("Tile", self("Mul", pattern, fan_in**-0.5), [size // len(pattern) + 2])
         return self("Reshape", self("Slice", repeated, [start], [start + size]), shape)
-
-    def dense(self, x: str, inputs: int, outputs: int) -> str:
-        return self("Add", self("MatMul", x, self.weight(inputs, outputs, fan_in=inputs)), self.weight(outputs))
-
-    def layer_norm(self, x: str) -> str:
-        return self("LayerNormalization", x, self.weight(WIDTH, fan_in=1), self.weight(WIDTH))
 
     def squash(self, s: str) -> str:
         squares = self("ReduceSumSquare", s, axes=[-1])
@@ -86,29 +76,34 @@ def capsule_layer() -> None:
     g.save("capsule_layer", inputs, g("Reshape", outputs, [CLASSES, COMPONENTS]), [CLASSES, COMPONENTS])
 
 
-def con4vit_paper() -> None:
-    g, x = Graph(), "image"
-    for inputs, outputs in ((3, 32), (32, 64), (64, WIDTH)):
-        x = g("Conv", x, g.weight(outputs, inputs, 3, 3, fan_in=9 * inputs), g.weight(outputs), pads=[1] * 4)
-        x = g("MaxPool", g("Relu", x), kernel_shape=[2, 2], strides=[2, 2])
-    x = g("Transpose", g("Reshape", x, [1, WIDTH, TOKENS]), perm=[0, 2, 1])
-    for _ in range(4):
-        normal = g.layer_norm(x)
-        query, key, value = (
-            g("Transpose", g("Reshape", g.dense(normal, WIDTH, HEADS * WIDTH), [1, TOKENS, HEADS, WIDTH]), perm=order)
-            for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
-        )
-        attention = g("Softmax", g("Mul", g("MatMul", query, key), WIDTH**-0.5), axis=-1)
-        mixed = g("Reshape", g("Transpose", g("MatMul", attention, value), perm=[0, 2, 1, 3]), [1, TOKENS, -1])
-        x = g("Add", x, g.dense(mixed, HEADS * WIDTH, WIDTH))
-        x = g("Add", x, g.dense(g("Relu", g.dense(g.layer_norm(x), WIDTH, 256)), 256, WIDTH))
-    x = g.dense(g("Relu", g.dense(g("Flatten", x), TOKENS * WIDTH, 128)), 128, 2)
-    if g.parameters != PAPER_PARAMETERS:
-        raise SystemExit(f"the network has {g.parameters:,} parameters, not {PAPER_PARAMETERS:,}")
-    g.save("con4vit_paper", {"image": [1, 3, 128, 128]}, g("Softmax", x), [1, 2])
+def shufflenet() -> None:
+    """ShuffleNetV2 x1.0 (Ma et al., 2018) as PyTorch exports it, with batch normalization folded in."""
+    g = Graph()
+
+    def conv(x: str, inputs: int, outputs: int, size: int = 1, stride: int = 1, groups: int = 1) -> str:
+        fan_in, options = inputs // groups * size**2, {"pads": [size // 2] * 4, "strides": [stride] * 2}
+        weights = g.weight(outputs, inputs // groups, size, size, fan_in=fan_in)
+        y = g("Conv", x, weights, g.weight(outputs), group=groups, **options)
+        return y if groups > 1 else g("Relu", y)
+
+    x = g("MaxPool", conv("image", 3, 24, 3, 2), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    channels, side = 24, 56
+    for width, units in ((116, 4), (232, 8), (464, 4)):
+        half, side = width // 2, side // 2
+        for unit in range(units):
+            if unit:
+                kept, worked = (g("Slice", x, [start], [start + half], [1]) for start in (0, half))
+            else:
+                kept, worked = conv(conv(x, channels, channels, 3, 2, channels), channels, half), x
+            worked = conv(conv(worked, half if unit else channels, half), half, half, 3, 1 if unit else 2, half)
+            pairs = g("Reshape", g("Concat", kept, conv(worked, half, half), axis=1), [1, 2, half, side, side])
+            x = g("Reshape", g("Transpose", pairs, perm=[0, 2, 1, 3, 4]), [1, width, side, side])
+        channels = width
+    x = g("Flatten", g("GlobalAveragePool", conv(x, channels, 1024)))
+    g.save("shufflenet", {"image": [1, 3, 224, 224]}, x, [1, 1024])
 
 
 if __name__ == "__main__":
     squash()
     capsule_layer()
-    con4vit_paper()
+    shufflenet()

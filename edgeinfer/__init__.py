@@ -25,7 +25,5 @@ def load(name_or_path: str | os.PathLike[str] = "con4vit", *, threads: int = 1) 
     from edgeinfer.runtime.model import Model
     from edgeinfer.runtime.modelfile import ModelFile
 
-    file = ModelFile.open(name_or_path)
-    return Model(
-        file.without_second_look() if os.environ.get("EDGEINFER_SECOND_LOOK") == "0" else file, threads=threads
-    )
+    file = ModelFile.open(name_or_path, second_look=os.environ.get("EDGEINFER_SECOND_LOOK") != "0")
+    return Model(file, threads=threads)

@@ -93,6 +93,7 @@ class Endpoint:
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         self._login = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
         self._session = requests.Session()
+        self._last: tuple[str, requests.PreparedRequest] | None = None
         self._session.mount("http://", HurryingAdapter())
         self._session.mount("https://", HurryingAdapter(trusted(ca_file) if ca_file else None))
         self._session.trust_env = False  # a proxy from the environment is nothing that the user gave us
@@ -108,9 +109,8 @@ class Endpoint:
         limits, outside = (min(timeout, TIMEOUT_SECONDS), timeout), _requesting.set(True)
         try:
             for _ in range(_REDIRECTS + 2):
-                response = self._session.request(
-                    method, url, stream=True, timeout=limits, allow_redirects=False, **options
-                )
+                request = self._prepared(method, url, options)
+                response = self._session.send(request, stream=True, timeout=limits, allow_redirects=False, proxies={})
                 if response.is_redirect:
                     url = urljoin(url, response.headers["Location"])
                 elif not self._switched_to_digest(response):
@@ -126,6 +126,16 @@ class Endpoint:
         finally:
             _requesting.reset(outside)
         raise EdgeinferError(f"{self.shown} redirects in a circle")
+
+    def _prepared(self, method: str, url: str, options: dict[str, Any]) -> requests.PreparedRequest:
+        """A poll repeats its request, and preparing that is a third of its cost."""
+        is_plain = method == "GET" and not any(options.values()) and not self._session.cookies
+        is_plain = is_plain and not isinstance(self._session.auth, requests.auth.HTTPDigestAuth)
+        if is_plain and (last := self._last) and last[0] == url:
+            return last[1]
+        request = self._session.prepare_request(requests.Request(method, url, **options))
+        self._last = (url, request) if is_plain else None
+        return request
 
     def close(self) -> None:
         """Lets go of its connections. It can be opened again."""

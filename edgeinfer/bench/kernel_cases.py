@@ -68,12 +68,12 @@ def image_cases(rgb: np.ndarray) -> Iterator[Case]:
         "acsf 5x5", partial(kernels.acsf, grey, 5, 1.0), grey, {"OpenCV": cv2 and _acsf(cv2, grey)}, 1e-4, border=2
     )
 
-    size = (176, 320)
+    size = (180, 320)  # a whole ratio, which is OpenCV's quick case
     mean, std = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
     resize = {"OpenCV": cv2 and _resize_normalize(cv2, rgb, size, mean, std)}
     # OpenCV rounds the resized picture to whole grey levels.
     yield Case(
-        "resize and normalize to 320x176", partial(kernels.resize_normalize, rgb, size, mean, std), rgb, resize, 0.01
+        "resize and normalize to 320x180", partial(kernels.resize_normalize, rgb, size, mean, std), rgb, resize, 0.01
     )
 
 

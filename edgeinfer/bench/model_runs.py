@@ -1,4 +1,4 @@
-"""A 720p JPEG to the first look's verdict, stage by stage and as a whole, beside the plain way."""
+"""A 720p JPEG to the first look's verdict, stage by stage and as a whole, beside ShuffleNetV2."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from edgeinfer.bench.peers import PLAIN_WAY, PlainWay
+from edgeinfer.bench.peers import SHUFFLENET, ShuffleNet
 from edgeinfer.bench.timing import Result, race
 from edgeinfer.detect.judge import Judge
 from edgeinfer.detect.picture import why_unusable
@@ -17,7 +17,7 @@ from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import decode
 
 
-def measure(name: str, jpegs: Sequence[bytes], plain: PlainWay | None, seconds: float) -> Iterator[Result]:
+def measure(name: str, jpegs: Sequence[bytes], peer: ShuffleNet | None, seconds: float) -> Iterator[Result]:
     """`jpegs` must differ from one another, because the judge skips a repeated picture."""
     model = Model(ModelFile.open(name).without_second_look())
     judge, frames = Judge(model), enumerate(itertools.cycle(jpegs))
@@ -35,19 +35,19 @@ def measure(name: str, jpegs: Sequence[bytes], plain: PlainWay | None, seconds: 
         "network": lambda: model.run(tensors),
         "JPEG to verdict": verdict,
     }
-    plain_stages = _plain_stages(plain, jpegs[0]) if plain else [{}] * len(stages)
-    for (stage, run), peers in zip(stages.items(), plain_stages, strict=True):
+    theirs = _peer_stages(peer, jpegs[0]) if peer else [{}] * len(stages)
+    for (stage, run), peers in zip(stages.items(), theirs, strict=True):
         times = race({"ours": run, **peers}, seconds)
         yield Result(f"{model.name}: {stage}", times.pop("ours"), times)
 
 
-def _plain_stages(plain: PlainWay, jpeg: bytes) -> list[dict[str, Callable[[], Any]]]:
-    bgr = plain.decode(jpeg)
-    tensor = plain.prepare(bgr)
+def _peer_stages(peer: ShuffleNet, jpeg: bytes) -> list[dict[str, Callable[[], Any]]]:
+    bgr = peer.decode(jpeg)
+    tensor = peer.prepare(bgr)
     stages = (
-        lambda: plain.decode(jpeg),
-        lambda: plain.prepare(bgr),
-        lambda: plain.run(tensor),
-        lambda: plain.judge(jpeg),
+        lambda: peer.decode(jpeg),
+        lambda: peer.prepare(bgr),
+        lambda: peer.run(tensor),
+        lambda: peer.judge(jpeg),
     )
-    return [{PLAIN_WAY: stage} for stage in stages]
+    return [{SHUFFLENET: stage} for stage in stages]

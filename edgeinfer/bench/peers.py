@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-PLAIN_WAY = "the plain way"
-_PAPER_SIDE = 128
+SHUFFLENET = "ShuffleNetV2"
+_SIDE = 224
+_GAIN, _OFFSET = np.array([[0.0171, 0.0175, 0.0174], [2.118, 2.036, 1.804]], np.float32)[..., None, None]  # ImageNet's
 
 
 def installed(module: str) -> Any:
@@ -39,23 +40,29 @@ def onnx_graph(name: str) -> Callable[..., np.ndarray] | None:
     return lambda **inputs: session.run(outputs, inputs)[0]
 
 
-class PlainWay:
-    """OpenCV's decoder and INTER_AREA, then the paper-size Con4ViT in float32. Its weights are arbitrary."""
+class ShuffleNet:
+    """PrintGuard's network, ShuffleNetV2 x1.0 at 224 in float32, behind OpenCV's quickest decoding and resizing.
+
+    Its weights are random, so it shows speed and not detection.
+    """
 
     def __init__(self, cv2: Any, network: Callable[..., np.ndarray]) -> None:
         self._cv2, self._network = cv2, network
+        self._tensor = np.empty((1, 3, _SIDE, _SIDE), np.float32)
 
     @classmethod
-    def if_installed(cls) -> PlainWay | None:
-        cv2, network = opencv(), onnx_graph("con4vit_paper")
+    def if_installed(cls) -> ShuffleNet | None:
+        cv2, network = opencv(), onnx_graph("shufflenet")
         return cls(cv2, network) if cv2 and network else None
 
     def decode(self, jpeg: bytes) -> np.ndarray:
-        return self._cv2.imdecode(np.frombuffer(jpeg, np.uint8), self._cv2.IMREAD_COLOR)
+        return self._cv2.imdecode(np.frombuffer(jpeg, np.uint8), self._cv2.IMREAD_REDUCED_COLOR_4)
 
     def prepare(self, bgr: np.ndarray) -> np.ndarray:
-        small = self._cv2.resize(bgr, (_PAPER_SIDE, _PAPER_SIDE), interpolation=self._cv2.INTER_AREA)
-        return small.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C") / 255
+        self._tensor[0] = self._cv2.split(self._cv2.resize(bgr, (_SIDE, _SIDE)))[::-1]
+        self._tensor *= _GAIN
+        self._tensor -= _OFFSET
+        return self._tensor
 
     def run(self, tensor: np.ndarray) -> np.ndarray:
         return self._network(image=tensor)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 
 import edgeinfer
-from edgeinfer.bench import kernel_cases, kernel_runs, lab_runs, model_runs, scene, startup
-from edgeinfer.bench.peers import PlainWay
+from edgeinfer.bench import kernel_cases, kernel_runs, lab_runs, model_runs, scene, watch_runs
+from edgeinfer.bench.peers import ShuffleNet
 from edgeinfer.bench.timing import Result
 from edgeinfer.runtime.modelfile import shipped_models
 from edgeinfer.watch.spec import DEFAULT_MODELS
@@ -18,17 +19,22 @@ def kernel_results(seconds: float) -> Iterator[Result]:
 
 
 def model_results(seconds: float) -> Iterator[Result]:
-    jpegs, plain = [scene.jpeg(seed) for seed in range(2)], PlainWay.if_installed()
+    jpegs, peer = [scene.jpeg(seed) for seed in range(2)], ShuffleNet.if_installed()
     for name in print_models():
-        yield from model_runs.measure(name, jpegs, plain, seconds)
+        yield from model_runs.measure(name, jpegs, peer, seconds)
     for name in sorted(set(shipped_models()) - set(print_models())):
         yield from lab_runs.measure(name, seconds)
-    yield from startup.measure(print_models(), jpegs, with_plain_way=plain is not None)
+
+
+def watch_results(seconds: float) -> Iterator[Result]:
+    if sys.platform == "linux":  # it reads /proc
+        jpegs, has_peer = [scene.jpeg(seed) for seed in range(3)], ShuffleNet.if_installed() is not None
+        yield from watch_runs.measure(print_models()[0], jpegs, seconds, with_peer=has_peer)
 
 
 def results_of(name: str, seconds: float) -> Iterator[Result]:
     if edgeinfer.load(name).is_for_prints:
-        return model_runs.measure(name, [scene.jpeg(seed) for seed in range(2)], PlainWay.if_installed(), seconds)
+        return model_runs.measure(name, [scene.jpeg(seed) for seed in range(2)], ShuffleNet.if_installed(), seconds)
     return lab_runs.measure(name, seconds)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from edgeinfer.bench.timing import Result
@@ -21,10 +22,27 @@ def row(result: Result) -> str:
         ("first call +{} ms", result.compile_ms),
         ("peak {} MB", result.peak_mb),
         ("peer {} MB", result.peer_peak_mb),
+        ("CPU {} s a minute", result.cpu_seconds),
+        ("peer {} s", result.peer_cpu_seconds),
     ]
     notes = ", ".join(text.format(figure(value)) for text, value in extras if value is not None)
     cells = figure(result.ms), result.peer or "none installed", figure(result.peer_ms), figure(result.speedup, "x")
     return _ROW.format(result.case, *cells, notes).rstrip()
+
+
+def for_a_report(results: Sequence[Result], machine: dict[str, Any]) -> list[str]:
+    """Markdown, with no name or address of the machine."""
+    lines = [f"- {line}" for line in machine_lines(machine)]
+    for result in results:
+        if result.case.endswith(("JPEG to verdict", "pixels to result")):
+            against = f", {figure(result.speedup, 'x')} as fast as {result.peer}" * bool(result.peer)
+            lines.append(f"- {result.case}: {figure(result.ms)} ms{against}")
+        elif result.cpu_seconds is not None:
+            lines.append(
+                f"- {result.case}: {figure(result.cpu_seconds)} s of CPU a minute, {figure(result.peak_mb)} MB, first "
+                f"verdict after {figure(result.ms / 1000)} s{f'; the {result.note}' * bool(result.note)}"
+            )
+    return lines
 
 
 def machine_lines(machine: dict[str, Any]) -> list[str]:

@@ -26,6 +26,10 @@ class Result:
     """The largest difference from a peer's output."""
     peak_mb: float | None = None
     peer_peak_mb: float | None = None
+    cpu_seconds: float | None = None
+    """For a minute's watching."""
+    peer_cpu_seconds: float | None = None
+    note: str | None = None
 
     @property
     def peer(self) -> str | None:

@@ -8,14 +8,18 @@ from pathlib import Path
 
 from edgeinfer.cli import common
 from edgeinfer.errors import needs_extra
+from edgeinfer.files import write_atomically
 
-_SECONDS_A_CASE = 0.4
+_SECONDS_A_CASE, _CASES_A_WATCH = 0.4, 150
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_json(parser)
     parser.add_argument("--model", metavar="NAME|FILE", help="time this model alone; a lab's beside its float32 twin")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the speedups, as .png, .svg or .pdf")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE", help="also write the closing summary, to paste into a report"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,11 +30,18 @@ def run(args: argparse.Namespace) -> int:
             from edgeinfer.bench import plot
         plot.format_of(args.plot)
 
-    everything = itertools.chain(suite.kernel_results(_SECONDS_A_CASE), suite.model_results(_SECONDS_A_CASE))
+    everything = itertools.chain(
+        suite.kernel_results(_SECONDS_A_CASE),
+        suite.model_results(_SECONDS_A_CASE),
+        suite.watch_results(_CASES_A_WATCH * _SECONDS_A_CASE),
+    )
     cases = suite.results_of(args.model, 5 * _SECONDS_A_CASE) if args.model else everything
     if not args.json:
         common.tell(
             "Best times, one thread; print frames are 720p. A first call compiles a kernel, or loads it from the cache."
+        )
+        common.tell(
+            "ShuffleNetV2 has random weights. A watch's time is from its start to its first verdict; watches take 90 s."
         )
         common.tell(table.HEADER)
     results = []
@@ -43,9 +54,12 @@ def run(args: argparse.Namespace) -> int:
 
     # Last, because a Pi's temperature and throttling matter after the load.
     facts = machine.describe()
+    summary = table.for_a_report(results, facts)
     if not args.json:
-        for line in ["", *table.machine_lines(facts)]:
+        for line in ["", "To paste into a report:", *summary]:
             common.tell(line)
+    if args.report:
+        write_atomically(args.report, "\n".join([*summary, ""]).encode())
     if args.plot:
         plot.save(results, facts["cpu"], args.plot)
     return 0

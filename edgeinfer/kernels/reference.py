@@ -16,21 +16,34 @@ from edgeinfer.kernels import tables
 
 def resize_normalize(images: np.ndarray, gain: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
     for image, planes in zip(images, out, strict=True):
-        for channel, plane in enumerate(planes):
-            rows = _area_average(image[:, :, channel], plane.shape[0])
-            plane[...] = _area_average(rows.T, plane.shape[1]).T
-            plane *= gain[channel]
-            plane += offset[channel]
+        planes[...] = area_averaged(image, planes.shape[1:]).transpose(2, 0, 1)
+        planes *= gain[:, None, None]
+        planes += offset[:, None, None]
 
 
-def _area_average(plane: np.ndarray, height: int) -> np.ndarray:
-    if len(plane) == height:
-        return plane
-    plane = np.ascontiguousarray(plane)
-    rows, shares = tables.area_taps(len(plane), height)
-    total = plane[rows[:, 0]] * shares[:, :1]
+def area_averaged(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """(H, W, C) as a new float32 array of `size` = (height, width)."""
+    rows = _average_rows(image, size[0])
+    if rows.shape[1] == size[1]:
+        return rows.astype(np.float32, copy=rows is image)
+    columns, shares = tables.area_taps(rows.shape[1], size[1])
+    flat, channels = rows.reshape(size[0], -1), rows.shape[2]
+    total = np.zeros((size[0], size[1] * channels), np.float32)
+    for column, share in zip(columns.T, shares.T, strict=True):
+        total += flat.take((column[:, None] * channels + np.arange(channels)).ravel(), 1) * share.repeat(channels)
+    return total.reshape(*size, channels)
+
+
+def _average_rows(image: np.ndarray, height: int) -> np.ndarray:
+    if len(image) == height:
+        return image
+    rows, shares = tables.area_taps(len(image), height)
+    total = image[rows[:, 0]].astype(np.float32)
+    total *= shares[:, :1, None]
     for tap in range(1, rows.shape[1]):
-        total += plane[rows[:, tap]] * shares[:, tap, None]
+        part = image[rows[:, tap]].astype(np.float32)
+        part *= shares[:, tap, None, None]
+        total += part
     return total
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgeinfer import kernels
+from edgeinfer.kernels.reference import area_averaged
 from edgeinfer.runtime.scale import resized
 
 MAX_INPUT_PIXELS = 4096 * 4096
@@ -58,12 +59,19 @@ class ImageInput:
     def at_size(self, rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         if self.bicubic and rgb.shape[0] * rgb.shape[1] < size[0] * size[1]:
             rgb = resized(rgb, size)
-        if self.colour == "slices":
-            planes = (rgb.transpose(2, 0, 1) / np.float32(255) - self.mean[0]) / self.std[0]
-        elif self.colour == "grey":
-            planes = (np.tensordot(_LUMA, kernels.resize_normalize(rgb, size), 1)[None] - self.mean[0]) / self.std[0]
-        else:
-            planes = kernels.resize_normalize(
-                rgb[..., ::-1] if self.colour == "bgr" else rgb, size, self.mean, self.std
-            )
-        return np.ascontiguousarray(planes.transpose(1, 2, 0) if self.channels_last else planes, np.float32)[None]
+        # NumPy does this in a fraction of a millisecond. The compiled kernel would cost a watch 130 MB for Numba.
+        levels = area_averaged(rgb[..., ::-1] if self.colour == "bgr" else rgb, size)
+        levels = levels @ _LUMA[:, None] if self.colour == "grey" else levels
+        rows = np.ascontiguousarray(levels, np.float32).reshape(size[0], -1)
+        gain, offset = _along_a_row(tuple(self.mean), tuple(self.std), rows.shape[1])
+        rows *= gain
+        rows += offset
+        pixels = rows.reshape(1, *levels.shape)
+        return pixels if self.channels_last else np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+
+
+@functools.lru_cache(maxsize=16)
+def _along_a_row(mean: tuple[float, ...], std: tuple[float, ...], length: int) -> tuple[np.ndarray, ...]:
+    """Gain and offset for each sample, since NumPy is slow along an axis of three."""
+    pairs = (1 / (255 * np.array(std)), -np.divide(mean, std))
+    return tuple(np.resize(values.astype(np.float32), length) for values in pairs)

@@ -56,7 +56,11 @@ class _Indexed(io.FileIO):
         return super().read(size)
 
 
-def _unpacked(path: Path, origin: str) -> dict[str, bytes]:
+def _is_second_looks(member: str) -> bool:
+    return SECOND_LOOK in member.split("/")
+
+
+def _unpacked(path: Path, origin: str, second_look: bool) -> dict[str, bytes]:
     with _Indexed(path) as file, zipfile.ZipFile(file) as archive:
         file.most, entries = None, archive.infolist()
         if sum(max(entry.file_size, entry.compress_size) for entry in entries) > MAX_UNPACKED_BYTES:
@@ -67,7 +71,8 @@ def _unpacked(path: Path, origin: str) -> dict[str, bytes]:
             raise ValueError(
                 "it is not compressed by deflate"
             )  # the others unpack without bound, whatever size is stated
-        return {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
+        wanted = (entry for entry in entries if second_look or not _is_second_looks(entry.filename))
+        return {entry.filename: archive.open(entry).read(entry.file_size) for entry in wanted}
 
 
 @dataclass
@@ -77,13 +82,13 @@ class ModelFile:
     origin: str = "the model"
 
     @classmethod
-    def open(cls, name_or_path: str | os.PathLike[str]) -> ModelFile:
+    def open(cls, name_or_path: str | os.PathLike[str], *, second_look: bool = True) -> ModelFile:
         origin = os.fspath(name_or_path)
         path = _SHIPPED / f"{origin}.eim" if origin in shipped_models() else Path(os.path.expanduser(origin))
         if not os.path.isfile(path):
             raise EdgeinferError(f"no model {origin!r}: give a model file or one of {', '.join(shipped_models())}")
         try:
-            members = _unpacked(path, origin)
+            members = _unpacked(path, origin, second_look)
             manifest = json.loads(members.pop(_MANIFEST))
             if manifest["format"] != FORMAT:
                 raise ValueError("another format")
@@ -97,7 +102,8 @@ class ModelFile:
                     f"{origin} is a bare ONNX graph: `edgeinfer wrap` makes it a model file"
                 ) from error
             raise EdgeinferError(f"{origin} is damaged or is not a model file ({one_line(error)})") from error
-        return cls(manifest, members, origin)
+        file = cls(manifest, members, origin)
+        return file if second_look else file.without_second_look()
 
     @property
     def digest(self) -> str:
@@ -107,7 +113,7 @@ class ModelFile:
         manifest = copy.deepcopy(self.manifest)
         for keys in (manifest, manifest.get("taught", {}).get("base", {})):
             keys.pop(SECOND_LOOK, None)
-        members = {name: data for name, data in self.members.items() if SECOND_LOOK not in name.split("/")}
+        members = {name: data for name, data in self.members.items() if not _is_second_looks(name)}
         return ModelFile(manifest, members, self.origin)
 
     def array(self, member: str) -> np.ndarray:

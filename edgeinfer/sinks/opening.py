@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
 from edgeinfer.sinks.history import History
 from edgeinfer.sinks.mqtt.broker import Broker, check_name
-from edgeinfer.sinks.mqtt.publisher import Publisher
 from edgeinfer.sinks.notifications import services
 from edgeinfer.sinks.notifier import Notifier
 from edgeinfer.store import Store
 from edgeinfer.watch.spec import WatchSpec
+
+if TYPE_CHECKING:
+    from edgeinfer.sinks.mqtt.publisher import Publisher
 
 NOTICE_SECONDS, BROKER_SECONDS, STORE_SECONDS = 5.0, 3.0, 2.0  # how long closing waits for each that hangs
 
@@ -55,7 +58,9 @@ class Sinks:
         """A dashboard gives each alert a link."""
         with events.reporting("broker settings"):
             if broker := broker_of(spec):
-                self._publisher = Publisher(
+                from edgeinfer.sinks.mqtt import publisher  # with asyncio, 4 MB that most watches can do without
+
+                self._publisher = publisher.Publisher(
                     broker,
                     name,
                     events,

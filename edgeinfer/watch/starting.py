@@ -28,8 +28,8 @@ from edgeinfer.watch.spec import DEFAULT_LAB_NAME, DEFAULT_NAME, WatchSpec
 
 def load_model(spec: WatchSpec) -> Model:
     model = edgeinfer.load(spec.model_name)
-    if model.is_for_prints:  # compile now, and not when the print starts
-        model.predict(np.zeros((180, 320, 3), np.uint8))
+    if model.is_for_prints:  # a kernel stage compiles now, and not when the print starts
+        model.of_whole(np.zeros((180, 320, 3), np.uint8))
     return model
 
 

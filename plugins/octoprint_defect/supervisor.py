@@ -15,7 +15,7 @@ from typing import IO, Any
 from edgeinfer.errors import EdgeinferError, one_line
 from octoprint_defect.link import Link
 
-_START_SECONDS = 300.0  # the first start compiles a kernel, at low priority, perhaps on a Pi 3
+_START_SECONDS = 300.0  # the model loads at low priority, perhaps on a Pi 3
 _PING_EVERY, _PING_SECONDS = 10.0, 120.0
 _LONGEST_WAIT = 60.0
 _CLOSING_SECONDS = 25.0  # it sees a pause through before it ends

@@ -29,7 +29,7 @@ def bench(folder, *arguments, prelude=""):
 def test_json_covers_kernels_stages_and_startup_and_the_plot_is_drawn(tmp_path):
     for module in ("numba", "onnxruntime", "cv2", "matplotlib"):
         pytest.importorskip(module)
-    done = bench(tmp_path, "--json", "--plot", "speed.png")
+    done = bench(tmp_path, "--json", "--plot", "speed.png", "--report", "pi.md")
     assert done.returncode == 0, done.stderr
     rows = {row["case"]: row for row in map(json.loads, done.stdout.splitlines())}
     for row in rows.values():
@@ -39,9 +39,10 @@ def test_json_covers_kernels_stages_and_startup_and_the_plot_is_drawn(tmp_path):
     assert {"copy_ms", "compile_ms", "numpy_ms", "difference"} <= rows["acsf 5x5"].keys()
     for model in ("con4vit", "con4vit-food"):
         for stage in ("decode", "check and resize", "network", "JPEG to verdict"):
-            assert rows[f"{model}: {stage}"]["peer"] == "the plain way"
-        fast, portable = (rows[f"{model}: first verdict, {way}"] for way in ("warm cache", "NumPy"))
-        assert 10 < portable["peak_mb"] < fast["peak_mb"]
+            assert rows[f"{model}: {stage}"]["peer"] == "ShuffleNetV2"
+    first, both = (rows[f"con4vit: a watch, {way}"] for way in ("first look", "both looks"))
+    assert 10 < first["peak_mb"] < both["peak_mb"]
+    assert (tmp_path / "pi.md").read_text().count("s of CPU a minute") == 3
     assert rows["pcam: network"]["peer"] == "float32 ONNX Runtime"
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
 

@@ -27,17 +27,19 @@ def test_the_jpegs_differ_and_are_as_large_as_a_webcams():
     assert 100_000 < len(first) < 200_000
 
 
-def test_the_paper_network_is_folded_to_its_full_size_at_load(tmp_path):
+def test_shufflenet_is_folded_to_its_full_size_at_load(tmp_path):
     onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(tmp_path / "folded.onnx")
-    packaged = (resources.files("edgeinfer.bench") / "graphs/con4vit_paper.onnx").read_bytes()
+    packaged = (resources.files("edgeinfer.bench") / "graphs/shufflenet.onnx").read_bytes()
     onnxruntime.InferenceSession(packaged, options, providers=["CPUExecutionProvider"])
     graph = onnx.load(options.optimized_model_filepath).graph
     assert not {"Tile", "Slice"} & {node.op_type for node in graph.node}
     weights = [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims]
-    assert sum(math.prod(tensor.dims) for tensor in weights) == 6_663_618
+    assert (
+        sum(math.prod(tensor.dims) for tensor in weights) == 1_253_604 - 8_090
+    )  # torchvision's, with one bias a filter for its norms' two
 
 
 def test_a_pi_reports_its_temperature_and_throttling(tmp_path, monkeypatch):

@@ -131,3 +131,10 @@ def test_it_runs_with_the_oldest_libraries_that_it_allows():
     command = [rig_python("oldest"), "-m", "pytest", "--noconftest", "-rs", "tests/runtime/test_on_device.py"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert (result.returncode, "skipped" in result.stdout) == (0, False), result.stdout
+
+
+def test_a_watch_of_a_print_loads_neither_numba_nor_opencv(both_looks, footage, tmp_path):
+    (tmp_path / "1.jpg").write_bytes(footage.jpegs[0])
+    code = "import sys, edgeinfer.cli as cli; cli.main(sys.argv[1:]); print({'numba', 'cv2'} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", code, "watch", tmp_path, "--json"], capture_output=True, text=True)
+    assert ('"score": 0' in done.stdout, done.stdout.splitlines()[-1]) == (True, "set()")

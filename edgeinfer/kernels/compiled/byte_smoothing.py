@@ -12,7 +12,7 @@ from edgeinfer.kernels.compiled import simd
 from edgeinfer.kernels.compiled.bands import in_bands
 from edgeinfer.kernels.compiled.jit import inlined, kernel
 
-LANES = 64
+LANES = 256 if simd.HAS_WIDE_REGISTERS else 64
 
 
 def gaussian(images: np.ndarray, size: int, sigma: float, out: np.ndarray, threads: int) -> None:
@@ -38,7 +38,8 @@ def smoothing_loop(reach: int) -> Any:
         _, height, width, channels = images.shape
         length = width * channels
         origin = (reach * channels + LANES) // LANES * LANES
-        line = np.empty(2 * origin + length + LANES, np.uint16)
+        line = np.empty(2 * origin + length + 2 * LANES, np.uint16)
+        line = line[-np.int64(line.ctypes.data) % simd.CACHE_LINE // 2 :]
         sources = np.empty(2 * reach + 1, np.intp)
         for index in range(start, stop):
             y = index % height

@@ -19,7 +19,7 @@ from edgeinfer.kernels.compiled.contrast import normalizers
 from edgeinfer.kernels.compiled.jit import inlined, kernel
 
 LANES = 16
-TILE_ROWS = 5
+TILE_ROWS = 8
 STRETCH = 128
 
 
@@ -69,7 +69,8 @@ def smoothing_loop(size: int, channels: int) -> Any:
     ) -> None:
         _, height, width, _ = images.shape
         length = width * channels
-        lines = np.zeros(TILE_ROWS * pitch, np.float32)
+        lines = np.zeros(TILE_ROWS * pitch + LANES, np.float32)
+        lines = lines[-np.int64(lines.ctypes.data) % simd.CACHE_LINE // 4 :]
         # A centre weight of 1 saves a multiplication in each direction. The gain makes up for it.
         centre = np.float64(weights[reach])
         ratios = np.empty(size, np.float32)

@@ -12,11 +12,13 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+CACHE_LINE = 64  # bytes. Numba aligns arrays to half of it, and a vector that straddles two costs twice as much
+HAS_WIDE_REGISTERS = binding.get_process_triple().startswith("x86") and binding.get_host_cpu_features().get("avx512bw")
 _INT32 = ir.IntType(32)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from edgeinfer.runtime.model import DEFECT, OK, Model
 from edgeinfer.runtime.modelfile import ModelFile, array_bytes
 from edgeinfer.sources.images import read_image
 from edgeinfer.teach.teaching import ANCHORS
+from edgeinfer_export.con4vit.folding import fold_entry
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, PAPER_INPUT, Detector, PaperNetwork
 from edgeinfer_export.con4vit.sampler import Sampler
 from edgeinfer_export.con4vit.stem import factor_entry
@@ -38,8 +39,10 @@ def detector_file(network: Detector, sampler: Sampler, name: str) -> ModelFile:
     factor_entry(network.stem, crops[:32])
     images = [crop[None].contiguous().numpy() for crop in crops]
     graph = to_onnx(network, images[0], ["places", "features"], any_size=True)
-    file = ModelFile(_manifest(name, DETECTOR_INPUT, {"places": "places", "features": "features"}))
-    add_onnx_stage(file, to_int8(graph, images, lambda node: node.name.startswith("/stem/")))
+    fold_entry(graph := to_int8(graph, images, lambda node: node.name.startswith("/stem/")))
+    spec = replace(DETECTOR_INPUT, channels_last=True)
+    file = ModelFile(_manifest(name, spec, {"places": "places", "features": "features"}))
+    add_onnx_stage(file, graph)
     return file
 
 
@@ -80,7 +83,8 @@ def checked(
     """Compares the file with the PyTorch network and its two back ends with each other, and refuses a bad one."""
     model, pictures = Model(file), [read_image(still.path) for still in stills]
     with torch.no_grad():
-        reference = np.array([float_score(torch.from_numpy(model.prepare(rgb)["image"])) for rgb in pictures])
+        spec = replace(model.input, channels_last=False)
+        reference = np.array([float_score(torch.from_numpy(spec.prepare(rgb))) for rgb in pictures])
     scores = np.array([model.predict(rgb).scores[DEFECT] for rgb in pictures])
     gaps, truth = np.abs(scores - reference), np.array([still.defect for still in stills])
     if gaps.mean() > _MOST_MEAN_GAP:

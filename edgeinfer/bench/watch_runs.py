@@ -1,0 +1,115 @@
+"""What an owner pays for `edgeinfer watch` on a 720p snapshot camera: time to start, processor time and memory."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from edgeinfer import backend
+from edgeinfer.bench.peers import SHUFFLENET
+from edgeinfer.bench.timing import Result
+from edgeinfer.errors import EdgeinferError
+from edgeinfer.watch.spec import WatchSpec
+
+BOTH_LOOKS, FIRST_LOOK, NUMPY = "both looks", "first look", "both looks, NumPy"
+
+
+def measure(model: str, jpegs: Sequence[bytes], seconds: float, *, with_peer: bool) -> Iterator[Result]:
+    """They start one by one, and then run side by side: together they need a tenth of a PC's core."""
+    with contextlib.ExitStack() as cleanup:
+        cold = {"NUMBA_CACHE_DIR": cleanup.enter_context(tempfile.TemporaryDirectory(prefix="edgeinfer-bench-"))}
+        ways = {BOTH_LOOKS: {"EDGEINFER_SECOND_LOOK": "1"}, FIRST_LOOK: {"EDGEINFER_SECOND_LOOK": "0"}}
+        if backend.accelerated_by("onnxruntime"):
+            ways[NUMPY] = ways[BOTH_LOOKS] | {backend.VARIABLE: "numpy"}
+        watches, peer = {}, None
+        if with_peer:
+            command = ["edgeinfer.bench.peer_watch", cleanup.enter_context(_camera(jpegs)), str(WatchSpec.interval)]
+            peer = _Watch(command, {}, cleanup)
+        for way, variables in ways.items():
+            command = ["edgeinfer", "watch", cleanup.enter_context(_camera(jpegs)), "--model", model, "--json"]
+            watches[way] = _Watch(command, cold | variables, cleanup)
+        time.sleep(seconds / 3)  # until the second look keeps its usual pace
+        before = {watch: watch.cpu_seconds() for watch in filter(None, (peer, *watches.values()))}
+        time.sleep(seconds)
+        spent = {watch: (watch.cpu_seconds() - then) * 60 / max(seconds, 1e-3) for watch, then in before.items()}
+        for way, watch in watches.items():
+            yield Result(
+                f"{model}: a watch, {way}",
+                watch.first_ms,
+                {SHUFFLENET: peer.first_ms} if peer else {},
+                peak_mb=watch.peak_mb(),
+                peer_peak_mb=peer.peak_mb() if peer else None,
+                cpu_seconds=spent[watch],
+                peer_cpu_seconds=spent[peer] if peer else None,
+                note=watch.slowdown,
+            )
+
+
+@contextlib.contextmanager
+def _camera(jpegs: Sequence[bytes]) -> Iterator[str]:
+    frames = itertools.cycle(jpegs)
+
+    class Snapshots(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(jpeg := next(frames))))
+            with contextlib.suppress(ConnectionError):
+                self.end_headers()
+                self.wfile.write(jpeg)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Snapshots) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/snapshot"
+        finally:
+            server.shutdown()
+
+
+class _Watch:
+    def __init__(self, arguments: list[str], variables: dict[str, str], cleanup: contextlib.ExitStack) -> None:
+        """Returns at its first verdict."""
+        # The owner's broker and notifications are not to hear of it. -P keeps the working folder out of the imports.
+        environment = {name: value for name, value in os.environ.items() if name != "EDGEINFER_NOTIFY"} | variables
+        started, command = time.perf_counter(), [sys.executable, "-P", "-m", *arguments]
+        self._process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
+        )
+        cleanup.callback(self._process.wait)
+        cleanup.callback(self._process.kill)
+        self.slowdown: str | None = None
+        lines, line = self._process.stdout or iter(()), ""
+        for line in lines:
+            if line.startswith("{") and json.loads(line).get("score") is not None:
+                break
+        else:
+            raise EdgeinferError(f"a benchmark process failed: {line.strip() or self._process.wait()}")
+        self.first_ms = 1000 * (time.perf_counter() - started)
+        threading.Thread(target=self._listen, args=(lines,), daemon=True).start()
+
+    def _listen(self, lines: Iterator[str]) -> None:
+        for line in lines:
+            if stretched := re.search(r"second look comes about every \d+ s", line):
+                self.slowdown = stretched[0]
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def peak_mb(self) -> float:
+        if not (peak := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self._process.pid}/status").read_text())):
+            raise EdgeinferError(f"a benchmark process ended, with the status {self._process.wait()}")
+        return int(peak[1]) * 1024 / 1e6
