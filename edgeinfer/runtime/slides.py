@@ -54,12 +54,14 @@ def examine(slide: Slide, factor: float, scan_of: Callable[[tuple[int, int]], Sc
     blocks = list(itertools.product(*([slice(at, at + step) for at in range(0, n, step)] for n in scan.grid.shape)))
     windows = [scan.window(*block) for block in blocks]
     wanted = [
-        at for at, window in enumerate(windows) if overview is None or not _is_bare(overview, glass, window, size)
+        at
+        for at, window in enumerate(windows)
+        if overview is None or glass is None or not _is_bare(overview, glass, window, size)
     ]
     for done, at in enumerate(wanted):
         progress(done / len(wanted))
         rgb = _resampled(slide, level, windows[at], size)
-        scan.judge(rgb, *blocks[at], glass_of(rgb) if glass is None else glass)
+        scan.judge(rgb, blocks[at][0], blocks[at][1], glass_of(rgb) if glass is None else glass)
         if overview is None:
             drawn.add(rgb, windows[at])
     progress(1)
@@ -76,7 +78,7 @@ def _overview(slide: Slide) -> np.ndarray | None:
     return None
 
 
-def _is_bare(overview: np.ndarray, glass: np.ndarray | None, window: tuple[slice, ...], size: tuple[int, ...]) -> bool:
+def _is_bare(overview: np.ndarray, glass: np.ndarray, window: tuple[slice, ...], size: tuple[int, ...]) -> bool:
     rows, columns = (
         slice(max(0, part.start * small // large - 1), part.stop * small // large + 2)
         for part, small, large in zip(window, overview.shape, size, strict=False)

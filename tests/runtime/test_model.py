@@ -129,6 +129,7 @@ def test_it_falls_back_where_the_fast_libraries_are_absent():
 
 def test_it_runs_with_the_oldest_libraries_that_it_allows():
     command = [rig_python("oldest"), "-m", "pytest", "--noconftest", "-rs", "tests/runtime/test_on_device.py"]
+    command += ["tests/kernels/test_startup.py::test_the_cache_is_used_unless_it_is_damaged_or_stale"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert (result.returncode, "skipped" in result.stdout) == (0, False), result.stdout
 

@@ -37,7 +37,7 @@ def specimens(path: Path, depth: Depth) -> Iterator[Specimen]:
                 frame = pixels.apply_color_lut(frame, header)
                 bits = 16 if frame.max() > 255 or bits == 16 else 8
             elif bits is None:
-                bits = depth.bits(frame.dtype, _frames(path, header), significant=header.get("BitsStored"))
+                bits = depth.bits(frame.dtype, _frames(path, header), stored=header.get("BitsStored"))
             levels = to_eight_bits(frame, bits)
             rgb = images.as_rgb(Image.fromarray(255 - levels if kind == "MONOCHROME1" else levels))
             yield Specimen(rgb, number if count > 1 else None, _pixel_size(header))

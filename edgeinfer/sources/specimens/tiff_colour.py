@@ -19,7 +19,7 @@ _NAMED = {"r": RED, "red": RED, "g": GREEN, "green": GREEN, "b": BLUE, "blue": B
 _WHITE = (255, 255, 255)
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
-_MODES = {
+_MODES: dict[int, str] = {
     PHOTOMETRIC.MINISWHITE: "L",
     PHOTOMETRIC.MINISBLACK: "L",
     PHOTOMETRIC.RGB: "RGB",
@@ -74,7 +74,7 @@ def of_ome_channel(channel: dict[str, str]) -> Colour | None:
 def of_imagej(metadata: dict[str, Any], count: int) -> list[Colour | None]:
     """Without tables of its own, ImageJ shows a composite's channels in red, green and blue."""
     if (tables := metadata.get("LUTs")) is None:
-        return [*PRIMARIES][:count] if metadata.get("mode") in ("composite", "color") else []
+        return [*PRIMARIES[:count]] if metadata.get("mode") in ("composite", "color") else []
     ramp = np.linspace(0, 1, 256)
     return [
         tuple(table[:, -1].tolist()) if np.abs(table - table[:, -1:] * ramp).max() <= 2 else None

@@ -12,7 +12,12 @@ _MICRONS = {
     **dict.fromkeys(("µm", "μm", "\\u00b5m", "um", "micron", "microns", "micrometer"), 1.0),
     **{"å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6},
 }
-_RESOLUTION_UNITS = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1}
+_RESOLUTION_UNITS: dict[int, float] = {
+    RESUNIT.INCH: 25400,
+    RESUNIT.CENTIMETER: 1e4,
+    RESUNIT.MILLIMETER: 1e3,
+    RESUNIT.MICROMETER: 1,
+}
 _COARSEST = 10.0  # microns: a resolution tag that says more is a printer's setting, such as 300 dpi
 
 

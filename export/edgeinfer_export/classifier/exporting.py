@@ -26,13 +26,14 @@ def files_of(found: Fitted, features: Features, job: Job) -> Twins:
     )
     add_onnx_stage(twins.int8, dinov2.int8_backbone(features.range_pictures, taps))
     add_onnx_stage(twins.float32, dinov2.float32_backbone(taps))
+    head = _head(found, features.usual_patches()[: len(found.probe.centre)], features.input.height // dinov2.PATCH)
     for file in (twins.int8, twins.float32):
-        add_onnx_stage(file, _head(found, features.input.height // dinov2.PATCH))
+        add_onnx_stage(file, head)
     return twins
 
 
-def _head(found: Fitted, grid: int) -> onnx.ModelProto:
-    """A class's map is its logit, moved along the probe's slope from the picture's mean to each place's features."""
+def _head(found: Fitted, usual: np.ndarray, grid: int) -> onnx.ModelProto:
+    """A class's map is its logit, moved along the probe's slope by how each place differs from the `usual` there."""
     probe, graph = found.probe, dinov2.Graph()
     assert probe.weights is not None
     add, weights, channels = graph.add, probe.weights * found.calibration.gain, len(probe.centre)
@@ -48,7 +49,9 @@ def _head(found: Fitted, grid: int) -> onnx.ModelProto:
 
     pull = add("Sub", add("MatMul", add("Mul", likeness, weights.T), landmarks), add("Gemm", margins, z, transA=1))
     slopes = add("Mul", add("Reshape", pull, [-1, channels, 2]), 2 * probe.gamma * _MAP_GAIN / probe.spread)
-    apart = add("Sub", patches, add("Slice", pooled, [0], [1], [1]))
+    steps = np.rint((usual - usual.mean(1, keepdims=True)) / dinov2.Describer.STEP).clip(-127, 127).astype(np.int8)
+    expected = add("Mul", add("Cast", steps, to=TensorProto.FLOAT), dinov2.Describer.STEP)
+    apart = add("Sub", add("Sub", patches, expected), add("Slice", pooled, [0], [1], [1]))
     maps = add("Reshape", add("MatMul", add("ReduceSum", slopes, [2], keepdims=0), apart), [1, -1, grid, grid])
     smooth = add("AveragePool", maps, kernel_shape=[3, 3], pads=[1] * 4)
     add("Add", smooth, add("Reshape", "logits", [1, -1, 1, 1]), outputs=["class_maps"])

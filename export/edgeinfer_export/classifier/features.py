@@ -20,7 +20,7 @@ from edgeinfer_export.lab.samples import TRAIN
 
 TAPS = (3, 6, 9, 12)
 JUDGED_VIEWS = 2  # the picture and its mirror image, as on the device
-_STAINING, _RANGE_PICTURES, _CHUNK = 0.4, 12, 1024
+_STAINING, _RANGE_PICTURES, _USUAL_PICTURES, _CHUNK = 0.4, 12, 48, 1024
 
 
 def side_for(longest: int) -> int:
@@ -76,5 +76,12 @@ class Features:
             rng = np.random.default_rng([view, at])
             varied = restained(turned(self.data.images(np.array([at])), int(rng.integers(8))), rng, _STAINING)
             rgb = (255 * varied[0].permute(1, 2, 0)).round().byte().numpy()
-        [patches] = self._session.run(None, {self.input.name: self.input.prepare(rgb)})
-        return patches.reshape(-1, len(self._pooling)) @ self._pooling
+        return self._patches(rgb) @ self._pooling
+
+    def usual_patches(self) -> np.ndarray:
+        """(channels, patches): what is at each place in any picture."""
+        chosen = np.random.default_rng(0).permutation(self.data.part(TRAIN))[:_USUAL_PICTURES]
+        return np.mean([self._patches(self.data.pixels[at]) for at in chosen], 0)
+
+    def _patches(self, rgb: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {self.input.name: self.input.prepare(rgb)})[0].reshape(-1, len(self._pooling))

@@ -27,11 +27,12 @@ from edgeinfer_export.lab.samples import TEST, TRAIN, VAL, Sample
 from edgeinfer_export.report import Report
 
 TITLE = "general classifier"
-_MAPS_SHOWN = 8
+_MAPS_SHOWN, _MEASURED = 8, 15
 
 
 def usual_side(samples: Sequence[Sample], bit_depth: int | None) -> int:
-    return side_for(max(next(each_specimen(samples, Depth(bit_depth)))[1].pixels.shape))
+    some = each_specimen(samples[:: -(-len(samples) // _MEASURED)], Depth(bit_depth))
+    return side_for(int(np.median([max(specimen.pixels.shape) for _, specimen in some])))
 
 
 def _features(data: Dataset, job: Job, views: int | None = None) -> Features:

@@ -56,12 +56,12 @@ class Protocol:
 
 def compare(report: Report, data: Dataset, protocol: Protocol, methods: Methods, baseline: str) -> list[str]:
     """Adds a section, and returns lines for the terminal."""
-    found: dict[str, list[list[float | None]]] = {}
+    found: dict[str, list[list[float]]] = {}
     for number, out in enumerate(protocol.held_out, 1):
         part = f"{'split' if protocol.overlap else 'fold'} {number} of {len(protocol.held_out)}"
         for title, scores in methods(part, np.flatnonzero(~out), np.flatnonzero(out)).items():
             overall = measures.overall(data.truth[out], scores)
-            found.setdefault(title, []).append([overall[name] for name in _MEASURES])
+            found.setdefault(title, []).append([overall[name] or 0 for name in _MEASURES])
     rows, lines = [], []
     for title, values in found.items():
         (accuracy, balanced), gain = np.transpose(values), (np.array(values) - found[baseline])[:, 1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Judged:
 
     def of_class(self, index: int, threshold: float | None) -> dict[str, Estimate]:
         scores = measures.at_threshold(self.first, threshold)
-        return metrics.estimate(self.truth, scores, self.groups, lambda *drawn: measures.of_class(*drawn, index))
+        return metrics.estimate(self.truth, scores, self.groups, partial(measures.of_class, index=index))
 
 
 def judged(

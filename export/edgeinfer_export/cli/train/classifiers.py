@@ -137,7 +137,8 @@ def run_pcam(args: argparse.Namespace) -> list[str]:
     if args.positive is None and labels == list(_PCAM_LABELS):
         samples = [replace(sample, label=_PCAM_LABELS[sample.label]) for sample in samples]
         labels = list(_PCAM_LABELS.values())
-    options = _picked(args, "teacher_epochs", "ablation", "microns_per_pixel") | {"classifier": classifier}
+    options = _picked(args, "teacher_epochs", "ablation", "microns_per_pixel")
+    options["classifier"] = classifier
     options |= {"epochs": args.epochs or _PCAM_EPOCHS[args.recipe], "by_the_paper": args.recipe == "paper"}
     return _run(args, (samples, _positive_last(labels, args.positive)), network.SIDE, pipeline.run, **options)
 
