@@ -66,6 +66,10 @@ def to_int8(
     """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight."""
     # What comes before the first convolution prepares the picture, and needs every level of it.
     nodes = list(itertools.dropwhile(lambda node: node.op_type != "Conv", graph.graph.node))
+    # A bias that is added on its own would be squeezed into the range of the activations, and lost.
+    constants = {tensor.name for tensor in graph.graph.initializer}
+    constants.update(node.output[0] for node in graph.graph.node if node.op_type == "Constant")
+    nodes = [node for node in nodes if node.op_type != "Add" or not constants.intersection(node.input)]
     return _rewritten(
         graph,
         quantization.quantize_static,

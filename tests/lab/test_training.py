@@ -10,8 +10,10 @@ import torch
 from edgeinfer_export import dinov2, pretrained, training
 from edgeinfer_export.demo.loopback import HOST, free_port
 from edgeinfer_export.gasvm import pipeline
+from edgeinfer_export.lab.calibrating import Calibration
 from edgeinfer_export.lab.resnet import ResNet18
 from edgeinfer_export.pcam.network import Network, paper_network, parameter_count
+from edgeinfer_export.quantizing import to_int8, to_onnx
 from PIL import Image
 
 import edgeinfer
@@ -106,6 +108,16 @@ def test_a_lack_of_patients_is_said(cli, data, tmp_path):
     options = ["--path-column", "file", "--label-column", "finding", "--folds", 0, "--views", 1, "--size", 42]
     outcome = cli("train", "classifier", tmp_path / "list.csv", "-o", tmp_path / "m.eim", "--work", tmp_path, *options)
     assert (outcome.status, "No patient or slide is named" in outcome.err) == (0, True)
+
+
+def test_the_calibrations_bias_survives_quantizing():
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(Network(), Calibration(2.0, np.array([-3.0])).layer()).eval()
+    images = [*np.random.default_rng(0).random((4, 1, 3, 96, 96), np.float32)]
+    graph = to_int8(to_onnx(network, images[0], ["logits"]), images)
+    assert next(node.op_type for node in graph.graph.node if "logits" in node.output) == "Add"
+    [found] = dinov2.session_of(graph).run(None, {"image": images[0]})
+    assert found.item() == pytest.approx(network(torch.from_numpy(images[0])).item(), abs=0.02)
 
 
 def test_capsnet(cli, data, tmp_path):

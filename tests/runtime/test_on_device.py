@@ -1,5 +1,7 @@
 """The shipped model on whichever back end this machine has. It also runs on emulated ARM, so it needs little."""
 
+import os
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -9,6 +11,8 @@ from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
+
+IS_EMULATED = bool(os.environ.get("EDGEINFER_TEST_SAMPLE"))
 
 
 def drawn_print(tangled):
@@ -31,14 +35,17 @@ def drawn_print(tangled):
 
 @pytest.fixture(scope="module")
 def detector():
-    return Model(ModelFile.open("con4vit"))
+    file = ModelFile.open("con4vit")
+    if IS_EMULATED:  # a whole second look takes a quarter of an hour there
+        file.manifest["second_look"]["inputs"][0] |= {"height": 56, "width": 98}
+    return Model(file)
 
 
 @pytest.mark.parametrize(("tangled", "label"), [(False, "ok"), (True, "defect")])
 def test_jpeg_to_verdict(detector, tangled, label):
     prediction = Judge(detector).judge(Frame(drawn_print(tangled)), 0).prediction
     assert prediction.label == label
-    assert prediction.places.shape == (20, 35)
+    assert prediction.places.shape == ((4, 7) if IS_EMULATED else (20, 35))
 
 
 def test_back_ends_agree(detector):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.novelty import Novelty
 from edgeinfer.sources.specimens.depth import Depth
@@ -23,6 +24,7 @@ from edgeinfer_export.packing import backend_gap
 from edgeinfer_export.report import Report
 
 _COPIES_LISTED, _COMPARED = 50, 8
+_MOST_MEAN_GAP = 0.15
 
 
 @dataclass
@@ -43,6 +45,8 @@ def finish(outcome: Outcome, data: Dataset, output: Path, sensitivity: float | N
     twins.describe(novelty=asdict(Novelty.fitted([*data.descriptions[data.part(TRAIN)]], [*data.descriptions[val]])))
     notes = _set_threshold(outcome, data, sensitivity) if sensitivity else []
     result = _judged({"int8": Model(twins.int8), "float32": Model(twins.float32)}, data, test)
+    if (moved := np.abs(result.scores["int8"] - result.scores["float32"]).max(1).mean()) > _MOST_MEAN_GAP:
+        raise EdgeinferError(f"int8 moves the scores by {moved:.2f} on average, so no file is written")
     result.scores |= outcome.baselines
     estimates = result.estimates()
     gap = backend_gap(twins.int8, [one.pixels for _, one in _specimens(data, val[:_COMPARED])][:_COMPARED])
