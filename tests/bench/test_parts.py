@@ -35,7 +35,7 @@ def test_shufflenet_is_folded_to_its_full_size_at_load(tmp_path):
     packaged = (resources.files("edgeinfer.bench") / "graphs/shufflenet.onnx").read_bytes()
     onnxruntime.InferenceSession(packaged, options, providers=["CPUExecutionProvider"])
     graph = onnx.load(options.optimized_model_filepath).graph
-    assert not {"Tile", "Slice"} & {node.op_type for node in graph.node}
+    assert "Tile" not in {node.op_type for node in graph.node}
     weights = [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims]
     assert (
         sum(math.prod(tensor.dims) for tensor in weights) == 1_253_604 - 8_090

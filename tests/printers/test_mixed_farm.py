@@ -6,11 +6,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from edgeinfer import EdgeinferError
 from edgeinfer.detect.freshness import FROZEN
-from edgeinfer.sources.images import encode_jpeg, read_image
+from edgeinfer.sources.images import decode, encode_jpeg, read_image
 from edgeinfer.watch import control
 from tests.support.printers.families import FAMILIES
 from tests.support.printers.machine import MjpegCamera, until
@@ -26,10 +27,18 @@ FOOD = "hook-url"
 def shown(request):
     if not HONEYCOMB.is_dir():
         footage = request.getfixturevalue("footage")
-        return SimpleNamespace(healthy=footage.healthy[-12:], failed=footage.failed, size=(320, 240))
-    files = sorted(HONEYCOMB.glob("*.jpg"))[ONSET - 18 : ONSET + 12]
-    jpegs = [encode_jpeg(read_image(file)[:, :240], quality=92) for file in files]  # RTP needs a multiple of 8
-    return SimpleNamespace(healthy=jpegs[:12], failed=jpegs[-12:], size=(240, 432))
+        healthy, failed = ([decode(jpeg) for jpeg in part] for part in (footage.healthy[-12:], footage.failed))
+    else:
+        files = sorted(HONEYCOMB.glob("*.jpg"))[ONSET - 18 : ONSET + 12]
+        pictures = [read_image(file)[:, :240] for file in files]  # RTP needs a multiple of 8
+        healthy, failed = pictures[:12], pictures[-12:]
+    return SimpleNamespace(healthy=with_noise(healthy), failed=with_noise(failed), size=healthy[0].shape[1::-1])
+
+
+def with_noise(pictures):
+    """A short loop of exact repeats is rightly taken for a frozen camera. A prime length suits any pace."""
+    rng, looped = np.random.default_rng(0), itertools.islice(itertools.cycle(pictures), 211)
+    return [encode_jpeg(rgb ^ rng.integers(0, 2, rgb.shape, np.uint8), quality=92) for rgb in looped]
 
 
 def farm_file(folder, watches):
@@ -53,6 +62,8 @@ def test_only_the_printer_that_fails_pauses_and_only_once_confirmed(shown, tmp_p
         machines[FOOD].settings |= {"material": "food", "model": "con4vit"}
         config = farm_file(tmp_path, {name: machine.settings for name, machine in machines.items()})
         farm = stack.enter_context(Running("watch", "--config", config, "--json", "--verbose"))
+
+        stack.callback(lambda: print(*farm.events, sep="\n"))  # pytest shows them on a failure
 
         def told(name, event):
             return [one for one in farm.named(event) if one["name"] == name]

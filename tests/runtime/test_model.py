@@ -44,7 +44,7 @@ def test_any_picture_shape_gives_scores(model, shape):
 
 
 @pytest.mark.parametrize(
-    "picture", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), np.zeros((0, 9, 3), np.uint8), "a.jpg", None]
+    "picture", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), np.zeros((0, 9, 3), np.uint8), b"a.jpg", None]
 )
 def test_what_is_no_picture_is_refused(model, picture):
     with pytest.raises(EdgeinferError, match="uint8 array"):
