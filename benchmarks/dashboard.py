@@ -102,7 +102,7 @@ def pages(interval, seconds):
 
 def memory(with_dashboard, seconds):
     with farm(1, 2, dashboard=False) as (running, _):
-        time.sleep(seconds)
+        time.sleep(5 + 2 * ROUNDS * seconds)  # as old as the other: a watch grows until it has had a few second looks
         without = usage(running.process.pid)[1]
     print(f"resident: {without:.1f} MB without the dashboard, and {with_dashboard - without:.1f} MB more with it")
 

@@ -77,11 +77,12 @@ def two_core_rows() -> Iterator[Sequence[str]]:
     for name, run in (runs_on(2160, 3840) | {"a plain float32 copy": copy}).items():
         out = run()
         times = race({"one": partial(run, out=out), "two": partial(run, out=out, threads=2)}, SECONDS)
+        gain = times["one"] / times["two"]
         yield (
             name,
             figure(times["one"]),
             figure(times["two"]),
-            *against_target(times["one"] / times["two"], TWO_CORE_TARGET),
+            *((figure(gain, "x"), "-") if run is copy else against_target(gain, TWO_CORE_TARGET)),
         )
 
 

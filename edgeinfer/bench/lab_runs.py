@@ -31,6 +31,8 @@ def measure(name: str, seconds: float) -> Iterator[Result]:
     peer = edgeinfer.load(twin) if twin.exists() and accelerated_by("onnxruntime") else None
     pixels = _picture_for(model)
     tensors = {model.input.name: model.input.at_size(pixels, (model.input.height, model.input.width))}
+    if model.tiles:  # one patch, at the size that it was trained on
+        pixels = resized(pixels, tuple(round(side / model.scale.factor) for side in pixels.shape[:2]))
     scores = [list(one.predict(pixels).scores.values()) for one in filter(None, (model, peer))]
     difference = float(np.ptp(scores, axis=0).max()) if peer else None
     for stage, method, argument in (("network", Model.run, tensors), ("pixels to result", Model.predict, pixels)):
