@@ -27,13 +27,18 @@ from tests.support.servers import http_server, web_hook
 HOT = "M109 S180"
 
 
+def without_card_reports(config):
+    """OctoPrint takes one that comes just after a pause for the start of a new print."""
+    config["serial"]["timeout"] = {"sdStatusAutoreport": 3600, "sdStatus": 3600}
+
+
 @pytest.fixture(scope="module")
 def started(tmp_path_factory, footage):
     folder = tmp_path_factory.mktemp("chain")
     broker = Mosquitto(folder / "mosquitto").start()
     settings = {"action": "pause", "tested": "filament", "mqtt_url": broker.url, "cool": True}
     with contextlib.closing(
-        PluginRig(folder / "octoprint", SnapshotServer(footage.showing_healthy()), settings)
+        PluginRig(folder / "octoprint", SnapshotServer(footage.showing_healthy()), settings, without_card_reports)
     ) as rig:
         rig.broker = broker
         shared_nozzle = {"count": 5, "sharedNozzle": True, "offsets": [[0, 0]] * 5}
