@@ -23,7 +23,7 @@ from edgeinfer_export.lab.samples import SPLITS, TEST, TRAIN, VAL, Sample, lack_
 from edgeinfer_export.packing import backend_gap
 from edgeinfer_export.report import Report
 
-_COPIES_LISTED, _COMPARED = 50, 8
+_COPIES_LISTED, _COMPARED = 50, 16
 _MOST_MEAN_GAP = 0.15
 
 
