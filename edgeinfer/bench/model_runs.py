@@ -19,7 +19,7 @@ from edgeinfer.sources.images import decode
 
 def measure(name: str, jpegs: Sequence[bytes], peer: ShuffleNet | None, seconds: float) -> Iterator[Result]:
     """`jpegs` must differ from one another, because the judge skips a repeated picture."""
-    model = Model(ModelFile.open(name).without_second_look())
+    model = Model(ModelFile.open(name, second_look=False))
     judge, frames = Judge(model), enumerate(itertools.cycle(jpegs))
 
     def verdict() -> None:

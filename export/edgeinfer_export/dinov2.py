@@ -90,12 +90,12 @@ class Describer:
     STEP = 1 / 12  # features stay within about 10 of zero
 
     def __init__(self, graph: onnx.ModelProto) -> None:
-        self.graph, self._session = graph, session_of(graph)
+        self.graph, self.session = graph, session_of(graph)
         self.name = hashlib.sha1(graph.SerializeToString(), usedforsecurity=False).hexdigest()[:10]
 
     def patches(self, rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """int8 (rows, columns, channels), in units of STEP."""
-        features = self._session.run(None, {"image": INPUT.at_size(rgb, size)})[0][0].transpose(1, 2, 0)
+        features = self.session.run(None, {"image": INPUT.at_size(rgb, size)})[0][0].transpose(1, 2, 0)
         return np.ascontiguousarray(np.clip(np.rint(features / self.STEP), -127, 127), np.int8)
 
 

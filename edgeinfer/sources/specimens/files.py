@@ -26,9 +26,13 @@ _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DICOM_MARK = slice(128, 132)
 
 
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def looks_like_an_image(path: Path) -> bool:
     """DICOM files often have no ending, or one that is a number."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     if suffix in SUFFIXES or (suffix and not suffix[1:].isdigit()) or path.name.upper() == "DICOMDIR":
         return suffix in SUFFIXES
     try:
@@ -49,7 +53,7 @@ def find_files(folder: Path) -> list[Path]:
 
 def specimens_in(path: Path, depth: Depth, size_for: images.SizeFor | None = None) -> Generator[Specimen, None, None]:
     """With `size_for`, a JPEG may be decoded smaller."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _suffix(path)
     if suffix in _NOT_READ and os.path.exists(path):
         raise EdgeinferError(f"{suffix} files are not read: export it as OME-TIFF, DICOM or PNG")
     if suffix == ".npy":

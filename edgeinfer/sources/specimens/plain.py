@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
@@ -29,7 +30,7 @@ def specimens(data: bytes, depth: Depth) -> Iterator[Specimen]:
             images.require_size(*image.size)
             if _is_deep(image, data):
                 samples = _deep_samples(image, data, index)
-                rest = (_deep_samples(image, data, other) for other in (index, *full))
+                rest = chain([samples], (_deep_samples(image, data, other) for other in full if other != index))
                 bits = depth.bits(samples.dtype, rest)
                 image.seek(index)
                 if bits != 16 or samples.ndim == 2:

@@ -44,7 +44,7 @@ class Features:
         train = data.part(TRAIN)
         self.range_pictures = [*data.pixels[train[:: max(1, len(train) // _RANGE_PICTURES)]]]
         backbone = dinov2.Describer(dinov2.int8_backbone(self.range_pictures, TAPS))
-        self._session, self._pooling = dinov2.session_of(backbone.graph), pooling(side // dinov2.PATCH)
+        self._session, self._pooling = backbone.session, pooling(side // dinov2.PATCH)
         self._folder = cache / f"features-{hashlib.sha256(data.pixels.data).hexdigest()[:12]}-{backbone.name}"
         self._found: dict[int, np.ndarray] = {}
 

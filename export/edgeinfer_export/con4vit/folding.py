@@ -1,4 +1,4 @@
-"""Rewrites the first convolution of an int8 stem so that it gives the same numbers in a third of the time.
+"""Rewrites the first convolution of an int8 stem so that it gives the same numbers in under half the time.
 
 ONNX Runtime's quick int8 kernels want channels in fours, and 64 outputs. With the channels last, four pixels in a row
 are already one of twelve channels, and two outputs in a row are one of twice the channels. So nothing is copied.
