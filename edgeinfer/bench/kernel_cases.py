@@ -1,4 +1,4 @@
-"""Each kernel's benchmark case and its peers. Both sides write to arrays made beforehand, where they can."""
+"""Each kernel's benchmark case and its peers. Both sides write to aligned arrays made beforehand, where they can."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from edgeinfer import kernels
 from edgeinfer.bench import peers
+from edgeinfer.kernels.checks import FLOAT32, aligned
 from edgeinfer.kernels.tables import SQUARE
 
 Run = Callable[[], np.ndarray]
@@ -52,7 +53,7 @@ def image_cases(rgb: np.ndarray) -> Iterator[Case]:
     yield Case("lbp histogram", partial(kernels.lbp_histogram, codes), codes, histograms, 1e-6)
 
     for image, tolerance in ((floats, 1e-5), (grey, 1)):
-        blur = cv2 and partial(cv2.GaussianBlur, image, (5, 5), 1.0, np.empty_like(image))
+        blur = cv2 and partial(cv2.GaussianBlur, image, (5, 5), 1.0, aligned(image.shape, image.dtype))
         yield Case(
             f"gaussian 5x5 {image.dtype}", partial(kernels.gaussian, image, 5, 1.0), image, {"OpenCV": blur}, tolerance
         )
@@ -87,7 +88,7 @@ def capsule_cases() -> Iterator[Case]:
     capsules, scale = _squash(raw), np.float32(0.001)
     weights = rng.integers(-127, 128, (INPUTS, CLASSES, COMPONENTS, DIMENSIONS), np.int8)
     matrices = np.ascontiguousarray((weights * scale).reshape(INPUTS, -1, DIMENSIONS).swapaxes(1, 2))
-    votes, layer = np.empty(weights.shape[:3], np.float32), peers.onnx_graph("capsule_layer")
+    votes, layer = aligned(weights.shape[:3], FLOAT32), peers.onnx_graph("capsule_layer")
 
     def vote_and_route(*, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
         kernels.votes(capsules, weights, scale, out=votes, threads=threads)
@@ -123,7 +124,7 @@ def _eight_compares(cv2: Any, grey: np.ndarray) -> Run:
 
 
 def _contrast(cv2: Any, grey: np.ndarray) -> Run:
-    out = np.empty(grey.shape, np.float32)
+    out = aligned(grey.shape, FLOAT32)
 
     def run() -> np.ndarray:
         mean, std = (value.item() for value in cv2.meanStdDev(grey))
@@ -134,7 +135,7 @@ def _contrast(cv2: Any, grey: np.ndarray) -> Run:
 
 
 def _acsf(cv2: Any, grey: np.ndarray) -> Run:
-    out, weights = np.empty(grey.shape, np.float32), cv2.getGaussianKernel(5, 1.0, cv2.CV_32F)
+    out, weights = aligned(grey.shape, FLOAT32), cv2.getGaussianKernel(5, 1.0, cv2.CV_32F)
 
     def run() -> np.ndarray:
         mean, std = (value.item() for value in cv2.meanStdDev(grey))
@@ -144,7 +145,7 @@ def _acsf(cv2: Any, grey: np.ndarray) -> Run:
 
 
 def _resize_normalize(cv2: Any, rgb: np.ndarray, size: tuple[int, int], mean: np.ndarray, std: np.ndarray) -> Run:
-    small, out = np.empty((*size, 3), np.uint8), np.empty((3, *size), np.float32)
+    small, out = np.empty((*size, 3), np.uint8), aligned((3, *size), FLOAT32)
     gain, offset = (1 / (255 * std))[:, None, None], (mean / std)[:, None, None]
 
     def run() -> np.ndarray:

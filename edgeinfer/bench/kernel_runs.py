@@ -13,6 +13,7 @@ from edgeinfer import backend
 from edgeinfer.bench.kernel_cases import Case
 from edgeinfer.bench.timing import Result, race, time_once
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.kernels.checks import aligned
 
 NUMPY_PATH = "our NumPy path"
 
@@ -26,7 +27,7 @@ def measure(case: Case, seconds: float) -> Result:
 
     # The floor for a kernel that is limited by memory: a copy of its result or its input, whichever is larger.
     like = out if out.nbytes > case.source.nbytes else case.source
-    ours, copy = partial(case.run, out=out), partial(np.copyto, np.empty_like(like), like.copy())
+    ours, copy = partial(case.run, out=out), partial(np.copyto, aligned(like.shape, like.dtype), like.copy())
     times = race({"ours": ours, "copy": copy, **peers}, seconds)
     ms, copy_ms, numpy_ms = times.pop("ours"), times.pop("copy"), None
     if is_compiled:

@@ -10,6 +10,7 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError
 
 UINT8, INT8, FLOAT32 = np.dtype(np.uint8), np.dtype(np.int8), np.dtype(np.float32)
+CACHE_LINE, _WORTH_ALIGNING = 64, 2**17  # bytes
 
 
 class KernelArgumentError(EdgeinferError, ValueError):
@@ -77,10 +78,19 @@ def threads(value: Any) -> int:
     return 1 if type(value) is int and value == 1 else integer("threads", value, 1, 1024)
 
 
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that starts on a cache line, if it is large. A vector that straddles two lines costs double."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _WORTH_ALIGNING:
+        return np.empty(shape, dtype)
+    room = np.empty(size + CACHE_LINE, UINT8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
+
+
 def output(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """`out` if the result can be written there, or a new array if it is None."""
     if out is None:
-        return np.empty(shape, dtype)
+        return aligned(shape, dtype)
     if not isinstance(out, np.ndarray) or out.shape != shape or out.dtype != dtype:
         found = f"{out.dtype} {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
         raise KernelArgumentError(f"out must be a {dtype} array of shape {shape}, not {found}")

@@ -51,6 +51,9 @@ def smoothing_loop(reach: int) -> Any:
                     pair = _widened(images, sources[tap] + i) + _widened(images, sources[2 * reach - tap] + i)
                     blend += pair * down[tap]
                 simd.store_unchecked(line, origin + i, blend)
+                for ahead in range(0, LANES, simd.CACHE_LINE):
+                    simd.prefetch(images, (index + reach + 1) * length + i + ahead)
+                    simd.prefetch(out, (index + 1) * length + i + ahead)
 
             for step in range(reach):
                 for c in range(channels):

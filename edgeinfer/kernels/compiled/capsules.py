@@ -13,7 +13,8 @@ from edgeinfer.kernels.compiled.jit import inlined, kernel
 
 GROUP = 8  # capsules squashed together, or agreements computed together
 VOTE_GROUP = 16  # capsules quantized together, or components of votes computed together
-BLOCK = 16  # inputs whose couplings are computed together
+BLOCK = 32 if simd.HAS_WIDE_REGISTERS else 16  # inputs whose couplings are computed together
+AHEAD = 2048  # bytes of weights
 
 
 def squash(capsules: np.ndarray, out: np.ndarray, threads: int) -> None:
@@ -74,6 +75,8 @@ def votes_loop(dimensions: int) -> Any:
                 scale = steps[index - first] * scales[source]
                 for i in range(0, length, VOTE_GROUP):
                     matrix = simd.load(weights, (source * length + i) * dimensions, lanes)
+                    for ahead in range(AHEAD, AHEAD + lanes, simd.CACHE_LINE):
+                        simd.prefetch(weights, (source * length + i) * dimensions + ahead)
                     sums = dots.group_dots(matrix, capsule, dimensions)
                     simd.store(out, index * length + i, simd.convert(sums, np.float32) * scale, length - i)
 

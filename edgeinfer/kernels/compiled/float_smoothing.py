@@ -154,6 +154,8 @@ def smoothing_loop(size: int, channels: int) -> Any:
                         for r in range(TILE_ROWS):
                             result = simd.fma(blended_across(r, x, origin), scale, shift)
                             simd.store_unchecked(out, (index + r) * length + x, result)
+                            simd.prefetch(out, (index + r) * length + x + LANES)
+                            simd.prefetch(images, (index + r + reach) * length + i + 2 * LANES)
                         i += LANES
             index += count
 

@@ -144,6 +144,19 @@ def store(typing: Any, array: Any, index: Any, vector: Any, room: Any) -> Any:
     return (types.none(array, index, vector, types.intp), emit) if array.dtype == vector.element else None
 
 
+@primitive
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start bringing an element's line into the cache. An index past the array's end does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, _, _ = locate(context, builder, signature, arguments)
+        operands = [builder.bitcast(address, cgutils.voidptr_t), _INT32(0), _INT32(3), _INT32(1)]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+
+    return types.none(array, index), emit
+
+
 # Lane by lane
 
 # The builder's method for floats, signed integers and unsigned integers.
