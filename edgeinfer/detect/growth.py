@@ -69,7 +69,7 @@ class ClogCheck(Check):
             return None
         if self._samples and seconds - self._samples[-1].seconds < seconds / _SAMPLES_A_PRINT:
             return self._found
-        rgb = self._orientation.apply(frame.rgb(lambda *_: SURVEY[::-1]))
+        rgb = self._orientation.apply(frame.rgb(lambda *_: SURVEY[::-1]) if frame.preview is None else frame.preview)
         thumbnail = resampled(rgb, THUMBNAIL)
         if not self._steadiness.is_steady(thumbnail):
             self._unsteady += 1

@@ -11,7 +11,7 @@ from edgeinfer.detect import areas
 from edgeinfer.detect.alarm import DEFECT, Alarm
 from edgeinfer.detect.cadence import SECONDS, Cadence
 from edgeinfer.detect.freshness import FROZEN, Freshness
-from edgeinfer.detect.picture import white_share, why_unusable
+from edgeinfer.detect.picture import Light, why_unusable
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.prediction import Prediction
@@ -81,13 +81,13 @@ class Judge:
             return self.blind(str(error))
         if self._freshness.is_repeat(rgb, seconds, moving):
             return self.blind(FROZEN) if self._freshness.is_frozen and not self._previous.cannot_see else self._previous
-        if reason := why_unusable(rgb):
+        if reason := (light := Light(rgb)).why_unusable():
             self._previous = self.blind(reason)
             return self._previous
         self._spoiled = 0
         first, second = self._first_look(rgb), None
         hurry = self.alarm.is_suspicious and self.alarm.progress < 1 and not self.alarm.in_grace
-        self._has_glare = white_share(rgb) > (_GLARE_ENDS if self._has_glare else _GLARE_BEGINS)
+        self._has_glare = light.white_share > (_GLARE_ENDS if self._has_glare else _GLARE_BEGINS)
         stronger = None if self._has_glare else self.model.second_look
         if stronger and self.cadence.is_due(seconds, hurry=hurry, stretch=self.stretch, live=self.live):
             with self.cadence.looking():
@@ -115,7 +115,8 @@ class Judge:
         return Verdict(cannot_see=reason)
 
     def _for_first_look(self, frame: Frame) -> np.ndarray:
-        return areas.painted_over(frame.rgb(self.model.input.size_for), self.settings.ignore)
+        rgb = frame.rgb(self.model.input.size_for) if frame.preview is None else frame.preview
+        return areas.painted_over(rgb, self.settings.ignore)
 
     def _first_look(self, rgb: np.ndarray) -> Prediction:
         outputs = self.model.run(self.model.prepare(self.orientation.apply(rgb)))

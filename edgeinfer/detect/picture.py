@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 _DARK, _DIM = 28, 110  # out of 255, for the brightest hundredth of the picture
@@ -35,31 +37,36 @@ def _is_card(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> bool:
     return bool(np.count_nonzero(is_between & (slope > 0) & (slope < 0.15 * ink)) < _SHADED * green.size)
 
 
-def white_share(rgb: np.ndarray) -> float:
-    step = max(1, min(rgb.shape[:2]) // 80)
-    red, green, blue = rgb[::step, ::step].transpose(2, 0, 1)
-    return np.count_nonzero(np.minimum(np.minimum(red, green), blue) >= 248) / red.size
+class Light:
+    """A picture's levels, from about 80 of its rows."""
+
+    def __init__(self, rgb: np.ndarray) -> None:
+        step = max(1, min(rgb.shape[:2]) // 80)
+        self._planes = np.ascontiguousarray(rgb[::step, ::step].transpose(2, 0, 1))
+        self.white_share = np.count_nonzero(self._planes.min(0) >= 248) / self._planes[0].size
+
+    def why_unusable(self) -> str | None:
+        # The brightest channel, because an enclosure lit by red or blue LEDs alone is not dark.
+        light = self._planes.max(0)
+        if _is_card(*self._planes):
+            return PLACEHOLDER
+        if np.count_nonzero(light >= _DARK) < 0.01 * light.size:
+            return "too dark"
+        if self.white_share > _BLOWN_OUT:
+            return "overexposed"
+        sums = self._planes.sum(0, np.int16)  # whole numbers are quicker than grey levels would be
+        contrast = float(sums.astype(np.float32).std()) / 3
+        if contrast < _BLANK or min(sums.shape) < 8:
+            return "blank, or the lens is covered"
+        around = sums[:-2, 1:-1] + sums[2:, 1:-1] + sums[1:-1, :-2] + sums[1:-1, 2:]
+        curvature, unit = np.abs(4 * sums[1:-1, 1:-1] - around), 12 * contrast
+        is_dim = np.count_nonzero(light >= _DIM) < 0.01 * light.size
+        # A sensor's grain in poor light can pass for strands.
+        if is_dim and np.count_nonzero(curvature > math.floor(_GRAINY * unit)) > 0.75 * curvature.size:
+            return "too dark"
+        sharp = np.count_nonzero(curvature >= math.ceil(_BLURRED * unit))
+        return "out of focus" if sharp < 0.005 * curvature.size else None
 
 
 def why_unusable(rgb: np.ndarray) -> str | None:
-    step = max(1, min(rgb.shape[:2]) // 80)
-    red, green, blue = np.ascontiguousarray(rgb[::step, ::step].transpose(2, 0, 1))
-    # The brightest channel, because an enclosure lit by red or blue LEDs alone is not dark.
-    light = np.maximum(np.maximum(red, green), blue)
-    if _is_card(red, green, blue):
-        return PLACEHOLDER
-    if np.count_nonzero(light >= _DARK) < 0.01 * light.size:
-        return "too dark"
-    if white_share(rgb) > _BLOWN_OUT:
-        return "overexposed"
-    grey = (red.astype(np.float32) + green + blue) / 3
-    contrast = float(grey.std())
-    if contrast < _BLANK or min(grey.shape) < 8:
-        return "blank, or the lens is covered"
-    around = (grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]) / 4
-    curvature = np.abs(grey[1:-1, 1:-1] - around)
-    is_dim = np.count_nonzero(light >= _DIM) < 0.01 * light.size
-    # A sensor's grain in poor light can pass for strands.
-    if is_dim and np.count_nonzero(curvature > _GRAINY * contrast) > 0.75 * curvature.size:
-        return "too dark"
-    return "out of focus" if np.count_nonzero(curvature >= _BLURRED * contrast) < 0.005 * curvature.size else None
+    return Light(rgb).why_unusable()

@@ -16,6 +16,8 @@ class Frame:
     """A camera's encoded image, a file or RGB pixels. Nothing is decoded until it is wanted."""
 
     picture: bytes | Path | np.ndarray
+    preview: np.ndarray | None = None
+    """The picture as decoded for the first look, so that other checks need not decode it again."""
 
     def rgb(self, size_for: SizeFor | None = None) -> np.ndarray:
         if isinstance(self.picture, np.ndarray):

@@ -116,6 +116,7 @@ def _decode(data: bytes, size_for: SizeFor | None, from_camera: bool = False) ->
             require_camera_size(*image.size, is_jpeg=data[:2] == b"\xff\xd8")
         if size_for is not None:
             image.draft("RGB", size_for(image.height, image.width)[::-1])
+        image.decodermaxblock = len(data)  # type: ignore[attr-defined]  # in one go, not 64 KB at a time
         return as_rgb(image)
 
 

@@ -230,7 +230,10 @@ class FrameLoop:
             return self.judge.blind(str(frame))
         with self.pace.turn():
             try:
+                frame = Frame(frame.picture, frame.rgb(self.judge.model.input.size_for))
                 verdict = self.judge.judge(frame, seconds, moving)
+            except EdgeinferError as error:
+                return self.judge.blind(str(error))
             except Exception as error:  # such as running out of memory: the owner is told as for any lost frame
                 _log.debug("judging a frame failed", exc_info=True)
                 return self.judge.blind(f"the detector failed ({type(error).__name__})")
