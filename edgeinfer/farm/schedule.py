@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from edgeinfer.watch.pace import Pace
 
 _USABLE = 0.85  # of the workers' time: a queue that is always full would add delay and no frames
+_CROWDED = 0.4
 _TURNS_AVERAGED, _TURNS_FOR_LATENESS = 20, 5
 _OVERLOADED, _RECOVERED = 1.2, 1.05
 
@@ -23,7 +24,7 @@ class Schedule:
         self._lock = threading.Lock()
         self._queue: deque[threading.Event] = deque()
         self._paces: weakref.WeakSet[SharedPace] = weakref.WeakSet()
-        self.stretch = 1.0
+        self.stretch, self.is_crowded = 1.0, False
         self._slowdown: float | None = None
 
     def pace(self) -> SharedPace:
@@ -61,7 +62,8 @@ class Schedule:
     def review(self, now: float) -> str | None:
         """Sets the stretch from what the watches now cost, and says so if they are slowed."""
         active = [pace for pace in list(self._paces) if pace.is_active(now)]
-        self.stretch = max(1.0, sum(pace.load for pace in active) / (_USABLE * self._workers))
+        share = sum(pace.load for pace in active) / self._workers
+        self.stretch, self.is_crowded = max(1.0, share / _USABLE), share > _CROWDED
         slowdown = max(self.stretch, statistics.median([pace.lateness for pace in active] or [0]))
         if slowdown < (_RECOVERED if self._slowdown else _OVERLOADED):
             self._slowdown = None
@@ -77,6 +79,10 @@ class SharedPace(Pace):
         self._schedule = schedule
         self._turns: deque[tuple[float, float]] = deque(maxlen=_TURNS_AVERAGED)  # seconds of work, and with the wait
         self._worked = self._taken = self._wanted = self._last = 0.0
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._schedule.is_crowded
 
     @contextmanager
     def turn(self) -> Iterator[None]:

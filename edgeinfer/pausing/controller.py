@@ -44,6 +44,8 @@ class Controller:
         self._resuming: Future[Any] = Future()
         self._readers: list[Future[PrinterStatus | EdgeinferError]] = []
         self._reporting = False
+        self.is_relaxed = False
+        """Whether the printer is read half as often while no pause is under way. A pause reads it at once anyway."""
         self._thread = threading.Thread(target=self._run, name="printer", daemon=True)
 
     @property
@@ -135,7 +137,7 @@ class Controller:
             except Exception:  # nothing that follows the printer may end the one thread that can pause it
                 _log.exception("following the printer failed")
             idle = self.pause.phase == RELEASED
-            self._wake.wait(POLL_SECONDS if idle else CLOSE_POLL_SECONDS)
+            self._wake.wait(POLL_SECONDS * (1 + self.is_relaxed) if idle else CLOSE_POLL_SECONDS)
 
     def step(self) -> None:
         """An answer is taken before the printer is read, so that no reading is older than the answer."""

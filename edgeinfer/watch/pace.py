@@ -8,6 +8,10 @@ from contextlib import AbstractContextManager, nullcontext
 class Pace:
     """That of a watch with the machine to itself. A farm's schedule gives its own."""
 
+    @property
+    def is_crowded(self) -> bool:
+        return False
+
     def turn(self) -> AbstractContextManager[object]:
         return nullcontext()
 

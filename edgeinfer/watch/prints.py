@@ -207,6 +207,9 @@ class PrintWatch(Handle):
             self._printer_blindness.update(time.monotonic(), self.unreachable)
             if isinstance(status, PrinterStatus):
                 self._follow_status(status)
+            if self.controller is not None:
+                is_calm = isinstance(status, PrinterStatus) and status.state == PRINTING and not self.alerts.current
+                self.controller.is_relaxed = is_calm and self.loops[0].pace.is_crowded
             self.announce()
         self.was_read.set()
 

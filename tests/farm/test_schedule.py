@@ -41,7 +41,8 @@ def test_overload_stretches_every_interval_alike_and_is_said_until_it_ends(monke
                 pace.interval(wanted)
         return schedule.review(clock.now)
 
-    assert (frames(0.1), schedule.stretch) == (None, 1)
+    assert (frames(0.1), schedule.stretch, paces[1].is_crowded) == (None, 1, False)
+    assert (frames(0.3), schedule.stretch, paces[1].is_crowded) == (None, 1, True)
     assert "1.9 times less often" in frames(0.9)
     assert [pace.interval(wanted) / wanted for wanted, pace in paces.items()] == pytest.approx([0.9 * 1.75 / 0.85] * 3)
     assert (schedule.review(clock.now + 100), schedule.stretch) == (None, 1)

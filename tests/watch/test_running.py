@@ -21,6 +21,7 @@ from edgeinfer.sources.frames import Frame
 from edgeinfer.watch import control
 from edgeinfer.watch.blindness import Blindness
 from edgeinfer.watch.cameras import NamedCamera, cameras_of
+from edgeinfer.watch.pace import Pace
 from edgeinfer.watch.spec import WatchSpec
 from edgeinfer.watch.starting import start
 from tests.support.servers import http_server
@@ -53,6 +54,16 @@ def test_frames_go_on_while_the_printer_hangs(model, footage):
         assert hung.wait(30)
         assert rig.wait("frame", len(rig.told("frame")) + 10)
         over.set()
+
+
+def test_a_crowded_host_reads_a_printer_less_often_only_while_all_is_well(model, footage, monkeypatch):
+    monkeypatch.setattr(Pace, "is_crowded", True)
+    with running(model, footage.showing_healthy(), printing()) as rig:
+        wait_for("fewer readings", lambda: rig.watch.controller.is_relaxed)
+        rig.wait("frame", 4)
+        rig.picture = footage.showing_failed()
+        rig.wait("paused")
+        wait_for("the usual readings", lambda: not rig.watch.controller.is_relaxed)
 
 
 def test_it_pauses_while_a_reader_holds_the_history(model, footage, tmp_path):
