@@ -32,6 +32,11 @@ every_call = pytest.mark.parametrize(("name", "arguments"), list(calls()), ids=[
 GREY, VOTES, LAYER = noise((4, 4)), noise((4, 2, 8), np.float32), capsule_layer(4, 2, 3, 8)
 
 
+def test_a_large_result_starts_on_a_cache_line():
+    results = [portable(kernels.lbp, noise((400, width))) for width in range(400, 408)]
+    assert {result.ctypes.data % 64 for result in results} == {0}
+
+
 def test_every_public_kernel_is_a_stage():
     public = {name: value for name, value in vars(kernels).items() if callable(value) and not name.startswith("_")}
     assert public == STAGES
