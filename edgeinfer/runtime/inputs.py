@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
+from edgeinfer.kernels import tables
 from edgeinfer.kernels.reference import area_averaged
 from edgeinfer.runtime.scale import resized
 
@@ -32,6 +34,8 @@ class ImageInput:
     channels_last: bool = False
     bicubic: bool = False
     """Whether a smaller picture is enlarged smoothly: area averaging would leave steps along thin strands."""
+    as_bytes: bool = False
+    """Whether the network takes uint8 pixels, and has the mean and std in its first layer."""
 
     def __post_init__(self) -> None:
         if not all(isinstance(side, int) for side in (self.height, self.width, self.step)):
@@ -41,6 +45,8 @@ class ImageInput:
         if self.colour not in ("rgb", "bgr", "grey", "slices"):
             raise ValueError(f"unknown colour order {self.colour!r}")
         channels = 1 if self.colour in ("grey", "slices") else 3
+        if self.as_bytes and (self.colour != "rgb" or not self.channels_last):
+            raise ValueError("bytes come as RGB, with the channels last")
         if not len(self.mean) == len(self.std) == channels:
             raise ValueError(f"mean and std need {channels} numbers each")
         if not all(map(math.isfinite, (*self.mean, *self.std))) or min(self.std) <= 0:
@@ -59,6 +65,8 @@ class ImageInput:
     def at_size(self, rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         if self.bicubic and rgb.shape[0] * rgb.shape[1] < size[0] * size[1]:
             rgb = resized(rgb, size)
+        if self.as_bytes:
+            return _shrunk(rgb, size)[None]
         # NumPy does this in a fraction of a millisecond. The compiled kernel would cost a watch 130 MB for Numba.
         levels = area_averaged(rgb[..., ::-1] if self.colour == "bgr" else rgb, size)
         levels = levels @ _LUMA[:, None] if self.colour == "grey" else levels
@@ -68,6 +76,28 @@ class ImageInput:
         rows += offset
         pixels = rows.reshape(1, *levels.shape)
         return pixels if self.channels_last else np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+
+
+def _shrunk(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Area averaging in 16-bit fixed point, which moves a quarter of the bytes that float32 would."""
+    rows = rgb.reshape(len(rgb), -1)
+    for axis, (source, target) in enumerate(zip(rgb.shape[:2], size, strict=True)):
+        if source != target:
+            parts = (rows.take(at, axis) * shares for at, shares in _whole_taps(source, target, axis))
+            total = functools.reduce(operator.iadd, parts)
+            total += 128
+            total >>= 8
+            rows = total.astype(np.uint8)
+    return np.ascontiguousarray(rows).reshape(*size, 3)
+
+
+@functools.lru_cache(maxsize=16)
+def _whole_taps(source: int, target: int, axis: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Samples down a column or along a row of RGB, and their shares out of 256."""
+    pixels, shares = tables.area_taps(source, target)
+    whole = np.diff(np.rint(256 * shares.cumsum(1)), prepend=0).astype(np.uint16)
+    taps = zip(pixels.T[..., None], whole.T[..., None], strict=True)
+    return [((3 * at + np.arange(3)).ravel(), share.repeat(3)) if axis else (at[:, 0], share) for at, share in taps]
 
 
 @functools.lru_cache(maxsize=16)
