@@ -10,7 +10,7 @@ import numpy as np
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import DEFECT, OK
-from edgeinfer.sources.images import find_images
+from edgeinfer.sources.images import find_images, read_image
 from edgeinfer_export.tables import Row, read_table
 
 CHOOSING_SPLITS = frozenset({"dev", "val"})
@@ -109,6 +109,14 @@ def train_and_dev(stills: list[Still]) -> tuple[list[Still], list[Still]]:
     if len({still.defect for still in dev}) < 2:
         raise EdgeinferError(f"the dev part needs both {OK} and {DEFECT} pictures: add more prints")
     return train, dev
+
+
+def read_checked(data: Path) -> tuple[list[Still], list[Still], list[WholePrint]]:
+    """The stills to train on, and the stills and prints to choose by. A bad file is named now, not after an hour."""
+    train, dev = train_and_dev(read_stills(data))
+    for still in train + dev:
+        read_image(still.path)
+    return train, dev, [whole for whole in prints_beside(data) if whole.split in CHOOSING_SPLITS]
 
 
 def _is_defect(row: Row, column: str) -> bool:

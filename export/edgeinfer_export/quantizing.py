@@ -62,8 +62,16 @@ def to_int8(
     graph: onnx.ModelProto,
     images: Iterable[np.ndarray | Feed],
     chosen: Callable[[onnx.NodeProto], bool] = lambda node: node.op_type in WORTH_QUANTIZING,
+    bytes_from: int | None = None,
 ) -> onnx.ModelProto:
-    """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight."""
+    """Quantizes the chosen nodes. Weights use seven bits, because x86 without VNNI saturates on eight.
+
+    With `bytes_from`, the image holds bytes less that number, and is quantized to those bytes exactly.
+    """
+    options: dict[str, object] = {"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05}
+    if bytes_from is not None:
+        exact = {"scale": np.array(1, np.float32), "zero_point": np.array(bytes_from, np.uint8)}
+        options["TensorQuantOverrides"] = {"image": [exact]}
     # What comes before the first convolution prepares the picture, and needs every level of it.
     nodes = list(itertools.dropwhile(lambda node: node.op_type != "Conv", graph.graph.node))
     # A bias that is added on its own would be squeezed into the range of the activations, and lost.
@@ -76,7 +84,7 @@ def to_int8(
         calibration_data_reader=_Feeds(images),
         nodes_to_quantize=[node.name for node in nodes if chosen(node)],
         activation_type=quantization.QuantType.QUInt8,
-        extra_options={"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05},
+        extra_options=options,
     )
 
 

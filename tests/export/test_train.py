@@ -8,10 +8,12 @@ from edgeinfer_export.con4vit import detector, exporting, stem, teacher
 from edgeinfer_export.con4vit.gradcam import grad_cam
 from edgeinfer_export.con4vit.network import Detector, PaperNetwork
 from edgeinfer_export.dinov2 import PATCH
+from edgeinfer_export.torch_graph import TorchGraph
 from edgeinfer_export.training import Run, fit
 
 import edgeinfer
 from edgeinfer import EdgeinferError
+from edgeinfer.runtime.scale import resized
 from edgeinfer.sources.images import read_image
 from edgeinfer.teach.teaching import as_example, teach
 from tests.support.footage import write_frames
@@ -127,3 +129,26 @@ def test_grad_cam_always_shows_where_the_evidence_is_strongest(footage, seed):
     torch.manual_seed(seed)
     heat = grad_cam(Detector().eval(), footage.frames[-1])
     assert (heat.shape, heat.min(), heat.max()) == ((13, 17), 0, 1)
+
+
+def test_pytorch_runs_both_looks_as_the_runtime_does(both_looks, footage):
+    for look in (both_looks, both_looks.second_look):
+        rgb = resized(footage.frames[-1], look.input.size_for(*footage.frames[-1].shape[:2]))
+        logits, _ = TorchGraph(look, torch.device("cpu"))(torch.tensor(rgb[None]))
+        expected = look.run(look.prepare(rgb))["places"]
+        assert expected.max() > 2 and np.abs(logits.numpy() - expected).mean() < 0.15
+
+
+def test_a_first_look_is_distilled_and_the_second_is_kept(cli, both_looks, data, footage, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "_ANCHOR_BATCHES", 2)
+    output, work = tmp_path / "mine.eim", tmp_path / "runs"
+    brief = "--steps", 2, "--crops", 6, "--rendered", 1, "--work", work
+    result = cli("train", "distil", data, "-o", output, "--unlabelled", data / "ok", *brief)
+    assert result.status == 0, result.err
+    model = edgeinfer.load(output)
+    assert model.file.manifest["provenance"]["steps"] == 2
+    assert model.second_look.file.manifest["stages"] == both_looks.second_look.file.manifest["stages"]
+    assert model.predict(footage.frames[-1]).label == "defect"
+    picture, heat = data / "defect/bad0/frame0.jpg", tmp_path / "cam.jpg"
+    assert cli("gradcam", work / "mine-distilled.pt", picture, "-o", heat).status == 0
+    assert cli("train", "distil", data, "-o", output, "--model", "con4vit-food").failed_with("not an untaught model")

@@ -87,6 +87,7 @@ def train(examples: list[Example], recipe: Recipe, run: Run, start: Detector | N
     torch.manual_seed(run.seed)
     run.settings = f"{recipe}, {len(examples)} examples"
     network = start or Detector(None if run.is_resumed else pretrained_stem(sampler))
+    assert isinstance(network.stem, stem.Stem)
     network.stem.freeze_early_layers()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     groups = [{"params": list(network.encoder.parameters()), "lr": 1e-3}, *relative_rates(network.stem.modules(), 4e-3)]

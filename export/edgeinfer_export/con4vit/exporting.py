@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.inputs import ImageInput
@@ -16,16 +17,18 @@ from edgeinfer.runtime.model import DEFECT, OK, Model
 from edgeinfer.runtime.modelfile import ModelFile, array_bytes
 from edgeinfer.sources.images import read_image
 from edgeinfer.teach.teaching import ANCHORS
-from edgeinfer_export.con4vit.folding import fold_entry
+from edgeinfer_export.con4vit.folding import fold_entry, take_bytes
+from edgeinfer_export.con4vit.lessons import Lessons
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, PAPER_INPUT, Detector, PaperNetwork
-from edgeinfer_export.con4vit.sampler import Sampler
-from edgeinfer_export.con4vit.stem import factor_entry
+from edgeinfer_export.con4vit.sampler import MEAN, STD, Sampler
+from edgeinfer_export.con4vit.stem import Stem, factor_entry
 from edgeinfer_export.datasets import Still
 from edgeinfer_export.evaluation.metrics import auc
 from edgeinfer_export.packing import add_onnx_stage, backend_gap
 from edgeinfer_export.quantizing import to_int8, to_onnx
 
 _MOST_MEAN_GAP = 0.05
+_GREY = 115
 _ANCHOR_BATCHES, _HEALTHY_ANCHORS, _FAULTY_ANCHORS = 30, 2000, 300
 
 
@@ -33,17 +36,29 @@ def _manifest(name: str, spec: ImageInput, outputs: dict[str, str]) -> dict[str,
     return {"name": name, "task": "detection", "labels": [OK, DEFECT], "inputs": [asdict(spec)], "outputs": outputs}
 
 
-def detector_file(network: Detector, sampler: Sampler, name: str) -> ModelFile:
+def detector_file(network: Detector, sampler: Sampler | Lessons, name: str) -> ModelFile:
     """The stem is int8. The encoder stays float32: it is too small to repay converting between its layers."""
     crops, network = sampler.batch(np.random.default_rng(1), 64, 224)[0], copy.deepcopy(network)
-    factor_entry(network.stem, crops[:32])
-    images = [crop[None].contiguous().numpy() for crop in crops]
+    if isinstance(network.stem, Stem):
+        factor_entry(network.stem, crops[:32])
+    _absorb_normalizing(next(layer for layer in network.stem.modules() if isinstance(layer, nn.Conv2d)))
+    images = [((crop * STD + MEAN) * 255 - _GREY).round()[None].contiguous().numpy() for crop in crops]
     graph = to_onnx(network, images[0], ["places", "features"], any_size=True)
-    fold_entry(graph := to_int8(graph, images, lambda node: node.name.startswith("/stem/")))
-    spec = replace(DETECTOR_INPUT, channels_last=True)
+    graph = to_int8(graph, images, lambda node: node.name.startswith("/stem/"), bytes_from=_GREY)
+    fold_entry(graph)
+    take_bytes(graph)
+    spec = replace(DETECTOR_INPUT, channels_last=True, as_bytes=True)
     file = ModelFile(_manifest(name, spec, {"places": "places", "features": "features"}))
     add_onnx_stage(file, graph)
     return file
+
+
+@torch.no_grad()
+def _absorb_normalizing(entry: nn.Conv2d) -> None:
+    """It then takes levels less `_GREY`, so its padding is that grey and not the mean colour, which is near it."""
+    shift = (entry.weight * (_GREY / 255 - MEAN) / STD).sum((1, 2, 3))
+    entry.bias = nn.Parameter(shift if entry.bias is None else entry.bias + shift)
+    entry.weight /= 255 * STD
 
 
 def paper_file(network: PaperNetwork, stills: list[Still], name: str) -> ModelFile:
@@ -59,7 +74,7 @@ def paper_file(network: PaperNetwork, stills: list[Still], name: str) -> ModelFi
 
 
 @torch.no_grad()
-def add_anchors(file: ModelFile, network: Detector, sampler: Sampler) -> None:
+def add_anchors(file: ModelFile, network: Detector, sampler: Sampler | Lessons) -> None:
     """Places that teaching must leave rightly judged: half are each crop's most suspicious healthy ones."""
     rng, healthy, faulty = np.random.default_rng(2), [], []
     for _ in range(_ANCHOR_BATCHES):
@@ -83,7 +98,7 @@ def checked(
     """Compares the file with the PyTorch network and its two back ends with each other, and refuses a bad one."""
     model, pictures = Model(file), [read_image(still.path) for still in stills]
     with torch.no_grad():
-        spec = replace(model.input, channels_last=False)
+        spec = replace(model.input, channels_last=False, as_bytes=False)
         reference = np.array([float_score(torch.from_numpy(spec.prepare(rgb))) for rgb in pictures])
     scores = np.array([model.predict(rgb).scores[DEFECT] for rgb in pictures])
     gaps, truth = np.abs(scores - reference), np.array([still.defect for still in stills])

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 def fold_entry(model: onnx.ModelProto) -> None:
-    """For a 7x7 convolution with a stride of two. The graph then takes its picture with the channels last."""
+    """For an odd size up to 7, and a stride of two or four. The graph then takes its picture with the channels last."""
     graph = model.graph
     makers = {name: node for node in graph.node for name in node.output}
     readers = {name: node for node in graph.node for name in node.input}
@@ -25,12 +25,17 @@ def fold_entry(model: onnx.ModelProto) -> None:
         tensors[name].CopyFrom(numpy_helper.from_array(values, name))
 
     kernels = numpy_helper.to_array(tensors[weights.input[0]])
-    pair = np.concatenate([np.pad(kernels, [(0, 0)] * 3 + [(left, 5 - left)]) for left in (1, 3)])
-    replace(weights.input[0], pair.reshape(-1, 3, 7, 3, 4).transpose(0, 4, 1, 2, 3).reshape(-1, 12, 7, 3))
+    size, stride = kernels.shape[-1], helper.get_node_attr_value(conv, "strides")[0]
+    lefts = range(4 - size // 2, 8 - size // 2, stride)  # where each window begins, from the four pixels before
+    groups = -(-(lefts[-1] + size) // 4)
+    row = np.concatenate([np.pad(kernels, [(0, 0)] * 3 + [(left, 4 * groups - size - left)]) for left in lefts])
+    regrouped = row.reshape(-1, 3, size, groups, 4).transpose(0, 4, 1, 2, 3)
+    replace(weights.input[0], regrouped.reshape(-1, 12, size, groups))
     for name in {*weights.input[1:], *bias.input}:
-        replace(name, np.tile(numpy_helper.to_array(tensors[name]), 2))
+        replace(name, np.tile(numpy_helper.to_array(tensors[name]), len(lefts)))
     del conv.attribute[:]
-    conv.attribute.extend([helper.make_attribute("pads", [3, 1, 3, 1]), helper.make_attribute("strides", [2, 1])])
+    pads = [size // 2, 1, size // 2, groups - 2]
+    conv.attribute.extend([helper.make_attribute("pads", pads), helper.make_attribute("strides", [stride, 1])])
 
     for reader, channels in ((before, 12), (after, len(kernels))):
         source, name = reader.input[0], f"fold{channels}"
@@ -48,3 +53,12 @@ def fold_entry(model: onnx.ModelProto) -> None:
     image = graph.input[0].name
     graph.input[0].CopyFrom(helper.make_tensor_value_info(image, TensorProto.FLOAT, [1, "height", "width", 3]))
     del graph.value_info[:]
+
+
+def take_bytes(model: onnx.ModelProto) -> None:
+    """For a folded graph whose first step would quantize whole numbers back to the bytes that they came from."""
+    graph, image = model.graph, model.graph.input[0]
+    quantize = next(node for node in graph.node if image.name in node.input)
+    dequantize = next(node for node in graph.node if quantize.output[0] in node.input)
+    dequantize.input[0], image.type.tensor_type.elem_type = image.name, TensorProto.UINT8
+    graph.node.remove(quantize)

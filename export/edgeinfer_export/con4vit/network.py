@@ -13,12 +13,15 @@ from edgeinfer_export.pretrained import IMAGENET_MEAN, IMAGENET_STD
 # A 720p JPEG decoded at a quarter of its size is just large enough for this.
 DETECTOR_INPUT = ImageInput("image", 176, 320, STRIDE, IMAGENET_MEAN, IMAGENET_STD)
 PAPER_INPUT = ImageInput("image", 128, 128)
+# Channels, size and stride.
+_LIGHT_LAYERS = ((32, 3, 2), (64, 3, 2), (64, 3, 2), (64, 3, 1), (64, 3, 1), (128, 3, 2), *[(128, 3, 1)] * 3)
 
 
 class EncoderBlock(nn.Module):
-    def __init__(self, width: int, heads: int, head_width: int, hidden: int) -> None:
+    def __init__(self, width: int, heads: int, head_width: int, hidden: int, heard: slice | None = None) -> None:
+        """With `heard`, only those tokens give keys and values."""
         super().__init__()
-        self.heads, self.head_width = heads, head_width
+        self.heads, self.head_width, self._heard = heads, head_width, heard
         self.norm = nn.LayerNorm(width)
         self.query, self.key, self.value = (nn.Linear(width, heads * head_width) for _ in range(3))
         self.merge = nn.Linear(heads * head_width, width)
@@ -44,7 +47,8 @@ class EncoderBlock(nn.Module):
         return torch.stack([one @ merge.T for one in attended]) + self.merge(self.value.bias)
 
     def _attention(self, normed: torch.Tensor) -> torch.Tensor:
-        query, key, value = self.query(normed), self.key(normed), self.value(normed)
+        heard = normed[..., self._heard, :] if self._heard else normed
+        query, key, value = self.query(normed), self.key(heard), self.value(heard)
         if self.heads == 1:  # needs no splitting, and so works without a batch axis too
             attended = self._attend(query, key, value)
         else:
@@ -83,12 +87,16 @@ class PlaceEncoder(nn.Module):
     A depthwise convolution stands in for position embeddings, so any picture shape works and no place is special.
     """
 
-    def __init__(self, width: int = 64) -> None:
+    def __init__(
+        self, channels: int = CHANNELS, width: int = 64, head_width: int = 32, hidden: int = 96, thinning: int = 1
+    ) -> None:
+        """With `thinning`, each block attends to only one place in so many, and the next block to the next."""
         super().__init__()
         self.width = width
-        self.embed = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(CHANNELS, width, 1))
+        self.embed = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(channels, width, 1))
         self.neighbours = nn.Conv2d(width, width, 3, padding=1, groups=width)
-        blocks = [EncoderBlock(width, 1, 32, 96) for _ in range(4)]
+        heard = [slice(block % thinning, None, thinning) if thinning > 1 else None for block in range(4)]
+        blocks = [EncoderBlock(width, 1, head_width, hidden, tokens) for tokens in heard]
         for block in blocks:  # start local: attention over the whole view is the easy way to learn the printer by heart
             nn.init.zeros_(block.merge.weight)
         self.blocks = nn.Sequential(*blocks)
@@ -100,19 +108,36 @@ class PlaceEncoder(nn.Module):
         # Without a batch axis, each exported linear layer is one Gemm in place of a MatMul and an Add.
         tokens = grid.reshape(self.width, -1).T if torch.onnx.is_in_onnx_export() else grid.flatten(2).transpose(1, 2)
         logits = 2 * self.score(self.blocks(tokens)) - 2
-        return logits.reshape(-1, 1, features.shape[2], features.shape[3])
+        return logits.reshape(-1, 1, grid.shape[2], grid.shape[3])
 
     @torch.no_grad()
     def shift(self, logits: float) -> None:
         self.get_parameter("score.1.bias").add_(logits / 2)
 
 
+class LightStem(nn.Sequential):
+    """Plain convolutions, which ONNX Runtime runs quickest in int8 with 64 channels or a multiple of that."""
+
+    def __init__(self, layers: tuple[tuple[int, int, int], ...] = _LIGHT_LAYERS) -> None:
+        super().__init__()
+        self.channels = 3
+        for channels, size, stride in layers:
+            convolution = nn.Conv2d(self.channels, channels, size, stride, size // 2, bias=False)
+            self.extend([convolution, nn.BatchNorm2d(channels), nn.ReLU()])
+            self.channels = channels
+
+
 class Detector(nn.Module):
-    def __init__(self, stem: Stem | None = None) -> None:
+    def __init__(self, stem: Stem | LightStem | None = None, encoder: PlaceEncoder | None = None) -> None:
         super().__init__()
         self.stem = Stem() if stem is None else stem
-        self.encoder = PlaceEncoder()
+        self.encoder = encoder or PlaceEncoder()
 
     def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         features = self.stem(image)
         return self.encoder(features), features
+
+
+def light_detector() -> Detector:
+    stem, encoder = LightStem(), PlaceEncoder(_LIGHT_LAYERS[-1][0], 48, 16, 64, thinning=3)
+    return Detector(stem, encoder)

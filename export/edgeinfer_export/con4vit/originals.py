@@ -2,7 +2,8 @@
 
     python -m edgeinfer_export.con4vit.originals DATA CLONE OUTPUT
 
-CLONE is a git clone of Prottos/3D_print_failure. Its outlined pictures are added, unless they repeat a held-out one.
+CLONE is a git clone of Prottos/3D_print_failure. Its outlined pictures are added, and the rest go to
+OUTPUT/unlabelled, unless they repeat a held-out one.
 """
 
 from __future__ import annotations
@@ -11,11 +12,13 @@ import argparse
 import csv
 import re
 import subprocess
+from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 import cv2
 import numpy as np
 
+from edgeinfer.files import write_atomically
 from edgeinfer.sources.images import decode, read_image
 from edgeinfer_export.datasets import read_stills, thinned
 from edgeinfer_export.tables import read_table
@@ -25,6 +28,7 @@ _TANGLE_CLASS = {"2535b17": "0", "b59ee08": "1"}
 _KAGGLE = ("leg_broken", "no_support", "no_bottom", "bed_not_stick", "scratch")  # repeats of kaggle_ender3
 _COLUMNS = ("path", "label", "split", "group", "source", "defect_type", "view", "outline")
 _MATCHES_OF_A_COPY = 15
+_LEAST_FRESH = 0.95  # of a video's frames: with more copies than that, the rest show a held-out printer too
 # Listed as healthy, but from this frame on a nest of loose strands hangs from the part and sheds on the bed.
 # This label is model-made. Calibrating on the print as healthy would set the thresholds above real tangles.
 _TANGLED_FROM = {"yt_ender_13": 24}
@@ -71,6 +75,14 @@ def collect(data: Path, clone: Path, output: Path) -> None:
         if not held_out.has(decode(git("show", f"{_OUTLINED_COMMIT}:{path}"))):
             cells = {"label": "defect", "split": "train", "group": groups[name], "source": "wfp_outlined"}
             rows.append(cells | {"defect_type": "spaghetti"} | stored(_OUTLINED_COMMIT, path, outline))
+    videos: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for path in git("ls-tree", "-r", "--name-only", _OUTLINED_COMMIT, "train/images").decode().split():
+        if (name := _name(path)) not in groups and not name.startswith(_KAGGLE):
+            groups[name], videos[_frame(name)[0]][name] = "", git("show", f"{_OUTLINED_COMMIT}:{path}")
+    for video, frames in videos.items():
+        fresh = {name: picture for name, picture in frames.items() if not held_out.has(decode(picture))}
+        for name, picture in fresh.items() if len(fresh) >= _LEAST_FRESH * len(frames) else ():
+            write_atomically(output / "unlabelled" / video[:80] / f"{name[-80:]}.jpg", picture)
     _write(output / "manifest.csv", _COLUMNS, [row for row in rows if row["group"] not in _TANGLED_FROM])
     prints = [row.cells | {"path": str(row.path().resolve())} for row in read_table(data / "sequences.csv", ("path",))]
     for whole in prints:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from edgeinfer import __version__
@@ -14,25 +16,28 @@ from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
 from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.images import read_image
 from edgeinfer_export import dinov2
-from edgeinfer_export.con4vit import calibrating, detector, exporting, paper, second_look, teacher
-from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector, PaperNetwork
+from edgeinfer_export.con4vit import calibrating, detector, distilling, exporting, lessons, paper, second_look, teacher
+from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector, PaperNetwork, light_detector
 from edgeinfer_export.con4vit.sampler import Sampler
 from edgeinfer_export.con4vit.second_look_file import with_second_look
 from edgeinfer_export.con4vit.stem import PRETRAINED
-from edgeinfer_export.datasets import Still, WholePrint
+from edgeinfer_export.datasets import Still, WholePrint, thinned
 from edgeinfer_export.packing import backend_gap
 from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.scene import Print
 from edgeinfer_export.training import Run, read_checkpoint
 
 _RENDERED_FOR_CALIBRATION, _STILLS_ON_BOTH_BACKENDS = 200, 24
+_FRAMES_A_GROUP = 30
+_SAMPLE_PRINTS, _SAMPLE_CROPS = 96, 480  # to quantize by, and for teaching's anchors
 
 
 def from_checkpoint(path: Path) -> Detector | PaperNetwork:
     weights = read_checkpoint(path)["network"]
-    network = PaperNetwork() if "classify.1.weight" in weights else Detector()
+    is_light = "stem.0.weight" in weights
+    network = PaperNetwork() if "classify.1.weight" in weights else light_detector() if is_light else Detector()
     try:
-        network.load_state_dict(weights)
+        network.load_state_dict({name: value for name, value in weights.items() if not name.startswith("mimic.")})
     except RuntimeError as error:
         raise EdgeinferError(f"{path} holds another kind of network") from error
     return network.eval()
@@ -55,20 +60,60 @@ def shipped_configuration(
     if recipe.material == "paste":
         seeds = range(FIRST_UNSEEN_SEED - _RENDERED_FOR_CALIBRATION, FIRST_UNSEEN_SEED)
         healthy += [Print(seed, "paste").webcam_frame((seed % 10 + 1) / 10) for seed in seeds]
-    with torch.no_grad():
-        images = (torch.from_numpy(DETECTOR_INPUT.prepare(rgb)) for rgb in healthy)
-        network.encoder.shift(calibrating.centring(network(image)[0].numpy() for image in images))
-    sampler = Sampler(examples, recipe.pasting)
-    file = exporting.detector_file(network, sampler, name)
-    exporting.add_anchors(file, network, sampler)
+    file = _calibrated(network, Sampler(examples, recipe.pasting), name, healthy, dev, dev_prints)
     file.manifest |= {
-        "thresholds": calibrating.alarm_thresholds(Model(file), dev_prints),
         "may_pause": recipe.material == "filament",  # no real paste has been seen in training
         "provenance": _provenance(train, run)
         | {"pretrained": PRETRAINED, "rendered": {recipe.material: recipe.prints}},
-        "results": exporting.checked(file, lambda image: probability(pool(network(image)[0].numpy())), dev),
     }
     return file
+
+
+def _calibrated(
+    network: Detector,
+    crops: Sampler | lessons.Lessons,
+    name: str,
+    healthy: list[np.ndarray],
+    dev: list[Still],
+    dev_prints: list[WholePrint],
+) -> ModelFile:
+    with torch.no_grad():
+        images = (torch.from_numpy(DETECTOR_INPUT.prepare(rgb)) for rgb in healthy)
+        network.encoder.shift(calibrating.centring(network(image)[0].numpy() for image in images))
+    file = exporting.detector_file(network, crops, name)
+    exporting.add_anchors(file, network, crops)
+    file.manifest["thresholds"] = calibrating.alarm_thresholds(Model(file), dev_prints)
+    file.manifest["results"] = exporting.checked(file, lambda image: probability(pool(network(image)[0].numpy())), dev)
+    return file
+
+
+def light_configuration(
+    both: ModelFile,
+    train: list[Still],
+    unlabelled: list[Path],
+    dev: list[Still],
+    dev_prints: list[WholePrint],
+    recipe: second_look.Recipe,
+    run: Run,
+    cache: Path,
+) -> ModelFile:
+    """`both` with a first look that is distilled from its two."""
+    model, stills = Model(both), thinned(train, _FRAMES_A_GROUP)
+
+    @functools.cache
+    def prepared(prints: int, crops: int) -> lessons.Lessons:
+        return lessons.prepared(model, lessons.gather(stills, unlabelled, prints, cache), crops)
+
+    sample = prepared(min(recipe.rendered, _SAMPLE_PRINTS), min(recipe.crops, _SAMPLE_CROPS))
+    torch.manual_seed(run.seed)
+    run.settings, run.title = str(recipe), "distilling"
+    student = light_detector()
+    distilling.train(student, sample.features.shape[1], lambda: prepared(recipe.rendered, recipe.crops), run)
+    dev = _of_the_bed(dev)
+    healthy = [read_image(still.path) for still in calibrating.healthy_frames(dev)]
+    file = _calibrated(student, sample, model.name, healthy, dev, dev_prints)
+    provenance = _provenance(train, run) | {"distilled_from": both.manifest.get("provenance")} | asdict(recipe)
+    return ModelFile(both.manifest | file.manifest | {"provenance": provenance}, both.members | file.members)
 
 
 def second_look_configuration(

@@ -48,7 +48,15 @@ def rendered(
     return examples
 
 
-def stringy(seeds: range, backdrops: list[Example]) -> list[Example]:
+def young_faults(seeds: range, backdrops: list[Example], cache: Path) -> list[Example]:
+    """Mostly tangles, with some detached parts and some harmless stringing."""
+    examples, prints = [], len(seeds)
+    for fault, chosen in (("detached", seeds[: prints // 8]), ("spaghetti", seeds[prints // 8 : 5 * prints // 6])):
+        examples += rendered("filament", fault, chosen, backdrops, cache, young=True)
+    return examples + _stringy(seeds[5 * prints // 6 :], backdrops)
+
+
+def _stringy(seeds: range, backdrops: list[Example]) -> list[Example]:
     examples = []
     for seed in tqdm(seeds, "rendering stringing", disable=None):
         rng = np.random.default_rng([seed, 8])

@@ -16,7 +16,8 @@ from edgeinfer_export.con4vit.stem import STRIDE
 from edgeinfer_export.render.optics import night_vision, through_webcam
 
 _SHARES = {"failed": 0.22, "healthy": 0.26, "cosmetic": 0.1, "rendered failed": 0.21, "rendered healthy": 0.21}
-_MEAN, _STD = (torch.tensor(values).reshape(3, 1, 1) for values in (DETECTOR_INPUT.mean, DETECTOR_INPUT.std))
+_SHARES["unlabelled"] = 0.2  # only distilling has these
+MEAN, STD = (torch.tensor(values).reshape(3, 1, 1) for values in (DETECTOR_INPUT.mean, DETECTOR_INPUT.std))
 
 
 class Sampler:
@@ -47,8 +48,7 @@ class Sampler:
             odds[members] *= self._odds[members].sum() / odds[members].sum()
         chosen = self._last = rng.choice(len(self._examples), count, p=odds)
         pictures, labels = zip(*(self._draw(rng, self._examples[index], side) for index in chosen), strict=True)
-        images = (torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) / 255 - _MEAN) / _STD
-        return images, torch.from_numpy(np.stack(labels))
+        return normalized(torch.from_numpy(np.stack(pictures))), torch.from_numpy(np.stack(labels))
 
     def _draw(self, rng: Generator, example: Example, side: int) -> tuple[np.ndarray, np.ndarray]:
         if self._scenes and "rendered" not in example.kind and rng.random() < self._pasting:
@@ -57,6 +57,10 @@ class Sampler:
         else:
             rgb, marks = crop(rng, example, side, np.exp(rng.uniform(np.log(0.55), np.log(1.2))))
         return degrade(rng, captioned(rng, rgb) if rng.random() < 0.15 else rgb), place_labels(marks, STRIDE)
+
+
+def normalized(pictures: torch.Tensor) -> torch.Tensor:
+    return (pictures.permute(0, 3, 1, 2) / 255 - MEAN.to(pictures.device)) / STD.to(pictures.device)
 
 
 def place_labels(marks: np.ndarray, stride: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from edgeinfer.runtime.score_map import TOP_PLACES
 from edgeinfer_export.con4vit import teacher
 from edgeinfer_export.con4vit.examples import Example, cached, digest
-from edgeinfer_export.con4vit.rendered import rendered, stringy
+from edgeinfer_export.con4vit.rendered import young_faults
 from edgeinfer_export.con4vit.sampler import place_labels
 from edgeinfer_export.con4vit.views import SIDE, Views
 from edgeinfer_export.dinov2 import INPUT, PATCH, Describer
@@ -70,9 +70,7 @@ def _whole_pictures(located: teacher.Located) -> Described:
 def _examples(located: teacher.Located, prints: int, cache: Path) -> list[Example]:
     examples = located.examples(_PHOTOGRAPH_SIDE)
     backdrops, seeds = [one for one in examples if one.kind == "healthy"], range(_FIRST_SEED, _FIRST_SEED + prints)
-    for fault, chosen in (("detached", seeds[: prints // 8]), ("spaghetti", seeds[prints // 8 : 5 * prints // 6])):
-        examples += rendered("filament", fault, chosen, backdrops, cache, young=True)
-    return examples + stringy(seeds[5 * prints // 6 :], backdrops)
+    return examples + young_faults(seeds, backdrops, cache)
 
 
 def _crops(examples: list[Example], count: int, describer: Describer, cache: Path) -> Described:

@@ -1,4 +1,4 @@
-"""Draws the second look's training crops: what a webcam makes of the examples, near and far, in any light."""
+"""Draws the crops that DINOv2 is shown: what a webcam makes of the examples, near and far, in any light."""
 
 from __future__ import annotations
 
@@ -19,21 +19,26 @@ SIDE = 16 * PATCH
 class Views(Sampler):
     def one(self, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         """A crop of an example, and its labels."""
+        rgb, marks = self.drawn(rng, SIDE)
+        return rgb, place_labels(marks, PATCH)
+
+    def drawn(self, rng: Generator, side: int) -> tuple[np.ndarray, np.ndarray]:
+        """A crop, which may be smaller than `side`, and its marks."""
         index = int(rng.choice(len(self._examples), p=self._odds))
         example = self._examples[index]
         if self._scenes and rng.random() < self._pasting * (0.4 if "rendered" in example.kind else 1):
             scene = self._scenes[rng.integers(len(self._scenes))]
-            backdrop, _ = crop(rng, scene, SIDE, _scale(rng, scene))
+            backdrop, _ = crop(rng, scene, side, _scale(rng, scene))
             rgb, marks = paste(rng, example, backdrop, int(_between(rng, 40, 160)), 0.14)
         else:
-            rgb, marks = crop(rng, example, SIDE, _scale(rng, example))
+            rgb, marks = crop(rng, example, side, _scale(rng, example))
         rgb = np.ascontiguousarray(captioned(rng, rgb) if rng.random() < 0.1 else rgb)
         if rng.random() < 0.2:
             rgb = _in_poor_light(rng, rgb)
         # A small or soft camera's frames are enlarged for the second look, noise and all.
-        small = round(SIDE * rng.uniform(0.6, 0.9)) if rng.random() < 0.35 else SIDE
+        small = round(side * rng.uniform(0.6, 0.9)) if rng.random() < 0.35 else side
         rgb = degrade(rng, cv2.resize(rgb, (small, small), interpolation=cv2.INTER_AREA))
-        return rgb, place_labels(marks, PATCH)
+        return rgb, marks
 
 
 def _between(rng: Generator, low: float, high: float) -> float:

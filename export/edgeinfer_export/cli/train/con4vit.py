@@ -32,16 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> list[str]:
-    from edgeinfer.sources.images import read_image
     from edgeinfer_export.con4vit import detector, paper, pipeline
     from edgeinfer_export.con4vit.network import Detector
-    from edgeinfer_export.datasets import CHOOSING_SPLITS, prints_beside, read_stills, train_and_dev
+    from edgeinfer_export.con4vit.stem import Stem
+    from edgeinfer_export.datasets import read_checked
     from edgeinfer_export.hosts import best_device, rank
     from edgeinfer_export.training import Run
 
-    train, dev = train_and_dev(read_stills(args.data))
-    for still in train + dev:  # name a bad file now, not after an hour
-        read_image(still.path)
+    train, dev, prints = read_checked(args.data)
     name, checkpoint = args.output.stem, args.work / f"{args.output.stem}.pt"
     common.tell(
         f"{len(train)} stills to train on and {len(dev)} to calibrate on, with {best_device()}; "
@@ -55,9 +53,8 @@ def run(args: argparse.Namespace) -> list[str]:
         recipe = detector.RECIPES["paste" if args.material == "food" else "filament"]
         recipe = recipe if args.rendered is None else recipe.scaled(args.rendered)
         start = args.start and pipeline.from_checkpoint(args.start)
-        if start is not None and not isinstance(start, Detector):
-            raise EdgeinferError(f"{args.start} is of the paper's configuration")
-        prints = [whole for whole in prints_beside(args.data) if whole.split in CHOOSING_SPLITS]
+        if start is not None and not (isinstance(start, Detector) and isinstance(start.stem, Stem)):
+            raise EdgeinferError(f"{args.start} is of the paper's configuration, or distilled")
         plan = Run(args.steps or _STEPS[recipe.material], args.seed, checkpoint)
         file = pipeline.shipped_configuration(name, train, dev, prints, recipe, plan, args.work / "cache", start)
     if rank():

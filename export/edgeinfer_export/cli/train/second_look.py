@@ -18,20 +18,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> list[str]:
     from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
-    from edgeinfer.sources.images import read_image
     from edgeinfer.teach.teaching import ANCHORS
     from edgeinfer_export.con4vit import pipeline, second_look
-    from edgeinfer_export.datasets import CHOOSING_SPLITS, prints_beside, read_stills, train_and_dev
+    from edgeinfer_export.datasets import read_checked
     from edgeinfer_export.hosts import rank
     from edgeinfer_export.training import Run
 
     first = ModelFile.open(args.model).without_second_look()
     if ANCHORS not in first.members or "taught" in first.manifest:
         raise EdgeinferError(f"{args.model} is not an untaught model from `edgeinfer train con4vit`")
-    train, dev = train_and_dev(read_stills(args.data))
-    for still in train + dev:  # name a bad file now, not after half an hour
-        read_image(still.path)
-    prints = [whole for whole in prints_beside(args.data) if whole.split in CHOOSING_SPLITS]
+    train, dev, prints = read_checked(args.data)
     recipe = second_look.Recipe(args.rendered, args.crops)
     plan = Run(args.steps, args.seed, args.work / f"{args.output.stem}-second-look.pt")
     file = pipeline.second_look_configuration(first, train, dev, prints, recipe, plan, args.work / "cache")

@@ -1,0 +1,42 @@
+"""`train distil`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from edgeinfer.cli import common
+from edgeinfer.errors import EdgeinferError
+from edgeinfer_export.cli.train.options import add_count
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    common.add_model(parser)
+    parser.add_argument("--unlabelled", type=Path, metavar="DIR", help="more pictures, in a folder for each video")
+    add_count(parser, "--steps", 30000, "batches to train on")
+    add_count(parser, "--crops", 300000, "altered crops to learn from; each takes 170 KB of memory", least=2)
+    add_count(parser, "--rendered", 1920, "prints to render", least=0)
+
+
+def run(args: argparse.Namespace) -> list[str]:
+    from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
+    from edgeinfer.sources.images import find_images
+    from edgeinfer_export.con4vit import pipeline, second_look
+    from edgeinfer_export.datasets import read_checked
+    from edgeinfer_export.hosts import rank
+    from edgeinfer_export.training import Run
+
+    both = ModelFile.open(args.model)
+    if SECOND_LOOK not in both.manifest or "taught" in both.manifest:
+        raise EdgeinferError(f"{args.model} is not an untaught model from `edgeinfer train second-look`")
+    train, dev, prints = read_checked(args.data)
+    unlabelled = find_images(args.unlabelled) if args.unlabelled else []
+    recipe = second_look.Recipe(args.rendered, args.crops)
+    plan = Run(args.steps, args.seed, args.work / f"{args.output.stem}-distilled.pt")
+    file = pipeline.light_configuration(both, train, unlabelled, dev, prints, recipe, plan, args.work / "cache")
+    if rank():
+        return []
+    file.manifest["name"] = args.output.stem
+    file.save(args.output)
+    results = [f"{measure.replace('_', ' ')}: {value}" for measure, value in file.manifest["results"].items()]
+    return [*results, f"Wrote {args.output} ({args.output.stat().st_size / 1e6:.1f} MB)"]
