@@ -19,6 +19,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from edgeinfer.bench import scene
 from tests.support.mosquitto import Mosquitto
@@ -36,7 +37,11 @@ def printing():
 
 
 def usage(pid):
-    """Processor seconds, megabytes now and at the peak, threads and descriptors."""
+    """Processor seconds, megabytes now and at the peak, threads and descriptors: with those of its children."""
+    return sum((_own_usage(child.pid) for child in psutil.Process(pid).children()), _own_usage(pid))
+
+
+def _own_usage(pid):
     ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     status = dict(line.split()[:2] for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.split()[1:])
     memory = [int(status[name]) / 1024 for name in ("VmRSS:", "VmHWM:")]

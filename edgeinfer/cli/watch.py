@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from edgeinfer.watch.spec import WatchSpec
 
 if TYPE_CHECKING:
     from edgeinfer.dashboard.server import Server
+    from edgeinfer.farm.runner import Runner
     from edgeinfer.watch.handle import Handle
 
 _BROKEN_PIPE = 141
@@ -28,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     common.add_config(parser, "a TOML file of many watches, in place of the settings below")
     common.add_json(parser)
     common.add_settings(parser)
+    parser.add_argument("--shard", type=int, help=argparse.SUPPRESS)
     common.add_dashboard(parser).add_argument("--dashboard", action="store_true", help="serve the dashboard too")
 
 
@@ -35,9 +38,11 @@ def run(args: argparse.Namespace, *, may_be_empty: bool = False) -> int:
     stop, output = threading.Event(), Output(args.json, named=args.config is not None)
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with contextlib.closing(output), _dashboard(args) as server:
+        if getattr(args, "shard", None) is not None:
+            return _watch_shard(args.shard, output, stop)
         if args.config is not None:
             common.refuse_settings_beside_config(args)
-            return _watch_farm(args.config, output, stop, server, quiet=args.json, may_be_empty=may_be_empty)
+            return _watch_farm(args, output, stop, server, may_be_empty)
         return _watch_one(common.spec_from(args), output, stop, server, quiet=args.json)
 
 
@@ -68,30 +73,62 @@ def _yield_to_the_printer() -> None:
 
 
 def _watch_farm(
-    path: Path, output: Output, stop: threading.Event, server: Server | None, quiet: bool, may_be_empty: bool
+    args: argparse.Namespace, output: Output, stop: threading.Event, server: Server | None, may_be_empty: bool
 ) -> int:
     reload = threading.Event()
     with _on_hang_up(reload):
         from edgeinfer.farm.config import read_farm
         from edgeinfer.farm.running import RunningFarm
+        from edgeinfer.farm.shards import ShardedFarm, shard_count
 
-        farm = read_farm(path, may_be_empty=may_be_empty)
+        farm = read_farm(args.config, may_be_empty=may_be_empty)
         _yield_to_the_printer()
-        running = RunningFarm(farm, output, lambda: output.catch_up(stop), server.attach if server else None)
+        running: Runner
+        if server is None and shard_count(farm) > 1:  # a dashboard needs its watches in its own process
+            running = ShardedFarm(farm, output, lambda descriptor: _shard_command(args, descriptor))
+        else:
+            running = RunningFarm(farm, output, lambda: output.catch_up(stop), server.attach if server else None)
         try:
             if server is not None:
+                assert isinstance(running, RunningFarm)
                 server.start(running)
                 output({"event": "serving", "url": server.url})
-            if running.watches and not quiet:
-                output.say(f"watching {', '.join(running.watches)}; Ctrl-C stops")
+            if running.names and not args.json:
+                output.say(f"watching {', '.join(running.names)}; Ctrl-C stops")
             running.run(stop, reload)
         finally:
             if server is not None:
                 server.close()
-            for name, count in running.close().items():
-                _tell_undelivered(output, count, f"messages of {name}", kept=True)
+            _close_farm(running, output)
     output.catch_up(stop)
     return 0
+
+
+def _shard_command(args: argparse.Namespace, descriptor: int) -> list[str]:
+    safe_path = [] if os.getcwd() in sys.path else ["-P"]  # it imports what this process would, and nothing else
+    flags = [f"--{flag}" for flag in ("json", "verbose") if getattr(args, flag)]
+    watch = ["watch", f"--config={args.config}", f"--shard={descriptor}", *flags]
+    return [sys.executable, *safe_path, "-m", "edgeinfer", *watch]
+
+
+def _watch_shard(descriptor: int, output: Output, stop: threading.Event) -> int:
+    with _on_hang_up(threading.Event()):  # signals are for the first process
+        from edgeinfer.farm.config import Farm
+        from edgeinfer.farm.running import RunningFarm
+        from edgeinfer.farm.shards import obey
+
+        running = RunningFarm(Farm(Path(), 1, []), output, lambda: output.catch_up(stop))
+        try:
+            obey(descriptor, running)
+        finally:
+            _close_farm(running, output)
+    output.catch_up(stop)
+    return 0
+
+
+def _close_farm(running: Runner, output: Output) -> None:
+    for name, count in running.close().items():
+        _tell_undelivered(output, count, f"messages of {name}", kept=True)
 
 
 def _watch_one(spec: WatchSpec, output: Output, stop: threading.Event, server: Server | None, quiet: bool) -> int:

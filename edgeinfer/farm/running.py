@@ -12,20 +12,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.events import Event, Events, Listener
-from edgeinfer.farm.config import Farm, blaming, read_farm
+from edgeinfer.events import Event, Listener
+from edgeinfer.farm.config import Farm, blaming
+from edgeinfer.farm.runner import Runner
 from edgeinfer.farm.schedule import Schedule
 from edgeinfer.runtime.model import Model
 from edgeinfer.watch.handle import Handle
 from edgeinfer.watch.spec import WatchSpec
 from edgeinfer.watch.starting import check_fit, load_model, start
 
-_REVIEW_SECONDS = 0.25
 _FILES_A_WATCH, _SPARE_FILES = 4, 100  # its control socket, printer, camera and broker
 _log = logging.getLogger(__name__)
 
 
-class RunningFarm:
+class RunningFarm(Runner):
     def __init__(
         self,
         farm: Farm,
@@ -35,31 +35,33 @@ class RunningFarm:
     ) -> None:
         """A dashboard can `attach` itself to each watch. The farm then runs on without any, since some may be added."""
         self._attach = attach
-        self.farm, self.events = farm, Events(listener)
         self.watches: dict[str, Handle] = {}
         self._listener, self._between_frames = listener, between_frames
         self._schedule = Schedule(farm.workers)
         self._models: dict[tuple[str, int | None], Model] = {}
         self._model_of: dict[str, Model] = {}
         self._changing = threading.Lock()
-        try:
-            self.apply(farm)
-        except BaseException:
-            self.close()
-            raise
+        super().__init__(farm, listener, may_be_empty=attach is not None)
+
+    def check(self, farm: Farm) -> None:
+        self._load_models(farm)
+
+    def retire(self, farm: Farm) -> None:
+        """Closes the watches that cannot go on under this file."""
+        models, wanted = self._load_models(farm), {spec.name: spec for spec in farm.specs}
+        self._close(
+            name
+            for name, watch in self.watches.items()
+            if name not in wanted or models[name] is not self._model_of[name] or not watch.can_take(wanted[name])
+        )
+        self._model_of = models
+        self._models = {key: model for key, model in self._models.items() if model in models.values()}
 
     def apply(self, farm: Farm) -> None:
-        """A mistake that the file shows changes nothing. A watch is started again only if it has to be."""
         with self._changing:
-            models = self._load_models(farm)
-            wanted = {str(spec.name): spec for spec in farm.specs}
+            self.retire(farm)
+            self.farm, wanted = farm, {str(spec.name): spec for spec in farm.specs}
             self._allow_files(len(wanted))
-            self._close(
-                name
-                for name, watch in self.watches.items()
-                if name not in wanted or models[name] is not self._model_of[name] or not watch.can_take(wanted[name])
-            )
-            self.farm, self._model_of = farm, models
             self._schedule.resize(farm.workers)
             mistakes = []
             for at, (name, spec) in enumerate(wanted.items()):
@@ -96,7 +98,7 @@ class RunningFarm:
                     loaded[key] = self._models.get(key) or load_model(spec)
                 check_fit(spec, loaded[key])
                 by_watch[str(spec.name)] = loaded[key]
-        self._models = loaded
+        self._models |= loaded
         return by_watch
 
     def _allow_files(self, watches: int) -> None:
@@ -110,26 +112,10 @@ class RunningFarm:
         advice = f"{watches} watches need about {needed} open files, and {allowed} are allowed: raise `ulimit -n`"
         self.events.problem("open files", advice if short else None)
 
-    def run(self, stop: threading.Event, reload: threading.Event) -> None:
-        """Until `stop`, or until all that it watches were recordings and have ended."""
-        while not stop.is_set() and (self._attach or any(watch.is_running for watch in self.watches.values())):
-            self.events.problem("load", self._schedule.review(time.monotonic()))
-            time.sleep(_REVIEW_SECONDS)
-            if reload.is_set():
-                reload.clear()
-                self._reload()
-
-    def _reload(self) -> None:
-        try:
-            self.apply(read_farm(self.farm.path, may_be_empty=bool(self._attach) and self.farm.path.exists()))
-        except EdgeinferError as error:
-            self.events.problem("reload", f"{error}; the watches that run go on")
-        else:
-            self.events.problem("reload", None)
-            self.events.emit("reloaded", watches=list(self.watches))
+    def review(self) -> tuple[bool, str | None]:
+        return any(watch.is_running for watch in self.watches.values()), self._schedule.review(time.monotonic())
 
     def close(self) -> dict[str, int]:
-        """Returns how many messages have not reached the broker, by watch."""
         with self._changing:
             return self._close(self.watches)
 
