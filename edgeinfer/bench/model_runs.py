@@ -35,19 +35,20 @@ def measure(name: str, jpegs: Sequence[bytes], peer: ShuffleNet | None, seconds:
         "network": lambda: model.run(tensors),
         "JPEG to verdict": verdict,
     }
-    theirs = _peer_stages(peer, jpegs[0]) if peer else [{}] * len(stages)
+    theirs = _peer_stages(peer, jpegs) if peer else [{}] * len(stages)
     for (stage, run), peers in zip(stages.items(), theirs, strict=True):
         times = race({"ours": run, **peers}, seconds)
         yield Result(f"{model.name}: {stage}", times.pop("ours"), times)
 
 
-def _peer_stages(peer: ShuffleNet, jpeg: bytes) -> list[dict[str, Callable[[], Any]]]:
+def _peer_stages(peer: ShuffleNet, jpegs: Sequence[bytes]) -> list[dict[str, Callable[[], Any]]]:
+    jpeg, frames = jpegs[0], itertools.cycle(jpegs)
     bgr = peer.decode(jpeg)
     tensor = peer.prepare(bgr)
     stages = (
         lambda: peer.decode(jpeg),
         lambda: peer.prepare(bgr),
         lambda: peer.run(tensor),
-        lambda: peer.judge(jpeg),
+        lambda: peer.judge(next(frames)),
     )
     return [{SHUFFLENET: stage} for stage in stages]

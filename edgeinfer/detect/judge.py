@@ -142,5 +142,7 @@ class Judge:
         logits = outputs["places"]
         logits = np.minimum(logits, outputs.get("base_places", logits)) if self.cautious else logits
         to_view, area = self.orientation.to_view, self.settings.area
+        if area is None and not self.settings.ignore:
+            return logits[0, 0]
         whole = areas.in_whole_picture(logits[0, 0], to_view(part))
         return areas.masked(whole, to_view(area) if area else None, [to_view(box) for box in self.settings.ignore])

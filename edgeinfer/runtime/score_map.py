@@ -11,7 +11,8 @@ TOP_PLACES = 3
 
 
 def pool(score_map: np.ndarray) -> float:
-    return float(np.sort(score_map, axis=None)[-TOP_PLACES:].mean())
+    highest = np.sort(score_map, axis=None)[-TOP_PLACES:].tolist()
+    return float(sum(highest) / len(highest))
 
 
 def regridded(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
