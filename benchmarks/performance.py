@@ -74,7 +74,13 @@ def two_core_rows() -> Iterator[Sequence[str]]:
         in_bands(lambda start, stop: np.copyto(out[start:stop], frame[start:stop]), len(frame), threads)
         return out
 
-    for name, run in (runs_on(2160, 3840) | {"a plain float32 copy": copy}).items():
+    def product(out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
+        rows, out = frame.reshape(-1, 256)[:4096], np.empty((4096, 256), np.float32) if out is None else out
+        in_bands(lambda start, stop: np.matmul(rows[start:stop], rows[-256:], out[start:stop]), len(rows), threads)
+        return out
+
+    ceilings = {"a plain float32 copy": copy, "a matrix product in the cache": product}
+    for name, run in (runs_on(2160, 3840) | ceilings).items():
         out = run()
         times = race({"one": partial(run, out=out), "two": partial(run, out=out, threads=2)}, SECONDS)
         gain = times["one"] / times["two"]
@@ -82,7 +88,7 @@ def two_core_rows() -> Iterator[Sequence[str]]:
             name,
             figure(times["one"]),
             figure(times["two"]),
-            *((figure(gain, "x"), "-") if run is copy else against_target(gain, TWO_CORE_TARGET)),
+            *((figure(gain, "x"), "-") if name in ceilings else against_target(gain, TWO_CORE_TARGET)),
         )
 
 

@@ -11,7 +11,7 @@ from edgeinfer.kernels.compiled import simd
 from edgeinfer.kernels.compiled.bands import in_bands
 from edgeinfer.kernels.compiled.jit import kernel
 
-LANES = 32
+LANES = 64 if simd.HAS_WIDE_REGISTERS else 32
 PAIRS = LANES // 2
 RUN = 256 * LANES  # each lane's sum of so many pixels fits a uint16
 
