@@ -15,18 +15,13 @@ import numpy as np
 from edgeinfer.runtime.numpy_ops import OPERATORS
 
 
-def weights_of(plan: dict[str, Any], graph: bytes) -> dict[str, np.ndarray]:
-    weights = {}
-    for name, weight in plan["weights"].items():
-        flat = np.frombuffer(graph, weight["dtype"], math.prod(weight["shape"]), weight["offset"])
-        weights[name] = np.require(flat.reshape(weight["shape"]), requirements="A")  # aligned, as BLAS needs
-    return weights
-
-
 class NumpyGraph:
     def __init__(self, plan: dict[str, Any], graph: bytes, inputs: list[str], outputs: list[str]) -> None:
         self._inputs, self._outputs = inputs, outputs
-        constants: dict[str, Any] = {"": None} | weights_of(plan, graph)  # ONNX writes an omitted input as ""
+        constants: dict[str, Any] = {"": None}  # ONNX writes an omitted input as the empty name
+        for name, weight in plan["weights"].items():
+            flat = np.frombuffer(graph, weight["dtype"], math.prod(weight["shape"]), weight["offset"])
+            constants[name] = np.require(flat.reshape(weight["shape"]), requirements="A")  # aligned, as BLAS needs
         self._nodes = []
         for node in plan["nodes"]:
             if node["op"] not in OPERATORS:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
-import cv2
 import numpy as np
 import torch
 from torch import distributed, nn
-from torch.utils.data import DataLoader
 
 Value = TypeVar("Value")
 Network = TypeVar("Network", bound=nn.Module)
@@ -38,15 +35,6 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
-
-
-def in_parallel(make: Callable[[int], Value], count: int) -> Iterator[Value]:
-    """`make` of each number, in order. Beside a GPU the processor's cores are free, and share the work."""
-    forks = best_device().type == "cuda" and sys.platform == "linux"
-    if forks:
-        cv2.setNumThreads(0)  # its pool of threads does not survive a fork
-    cores: dict[str, Any] = {"num_workers": os.cpu_count(), "multiprocessing_context": "fork"} if forks else {}
-    return iter(DataLoader(range(count), batch_size=None, collate_fn=make, **cores))  # type: ignore[arg-type]
 
 
 def rank() -> int:

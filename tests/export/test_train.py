@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 import torch
 from edgeinfer_export import dinov2, training
-from edgeinfer_export.con4vit import detector, exporting, stem, teacher
+from edgeinfer_export.con4vit import detector, distilling, exporting, light_stem, stem, teacher
 from edgeinfer_export.con4vit.gradcam import grad_cam
 from edgeinfer_export.con4vit.network import Detector, PaperNetwork
 from edgeinfer_export.dinov2 import PATCH
-from edgeinfer_export.torch_graph import TorchGraph
+from edgeinfer_export.muon import Muon
 from edgeinfer_export.training import Run, fit
 
 import edgeinfer
 from edgeinfer import EdgeinferError
-from edgeinfer.runtime.scale import resized
 from edgeinfer.sources.images import read_image
 from edgeinfer.teach.teaching import as_example, teach
 from tests.support.footage import write_frames
@@ -131,16 +130,24 @@ def test_grad_cam_always_shows_where_the_evidence_is_strongest(footage, seed):
     assert (heat.shape, heat.min(), heat.max()) == ((13, 17), 0, 1)
 
 
-def test_pytorch_runs_both_looks_as_the_runtime_does(both_looks, footage):
-    for look in (both_looks, both_looks.second_look):
-        rgb = resized(footage.frames[-1], look.input.size_for(*footage.frames[-1].shape[:2]))
-        logits, _ = TorchGraph(look, torch.device("cpu"))(torch.tensor(rgb[None]))
-        expected = look.run(look.prepare(rgb))["places"]
-        assert expected.max() > 2 and np.abs(logits.numpy() - expected).mean() < 0.15
+def test_muon_moves_a_kernel_by_its_share_in_every_direction_alike_and_resumes():
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(4, 8, 3)
+    optimizer, before = Muon(layer, 1e-3, 0.1), layer.weight.detach().clone()
+    layer.weight.grad = torch.randn(8, 4, 3, 3) * torch.logspace(0, 1.5, 8).view(8, 1, 1, 1)
+    layer.bias.grad = torch.ones(8)
+    optimizer.step()
+    change = (layer.weight.detach() - before).flatten(1)
+    assert torch.isclose(change.norm(), 0.1 * before.norm(), 1e-4) and torch.linalg.cond(change) < 2
+    (resumed := Muon(layer, 1e-3, 0.1)).load_state_dict(optimizer.state_dict())
+    assert torch.equal(resumed.state[layer.weight]["momentum"], optimizer.state[layer.weight]["momentum"])
 
 
 def test_a_first_look_is_distilled_and_the_second_is_kept(cli, both_looks, data, footage, tmp_path, monkeypatch):
     monkeypatch.setattr(exporting, "_ANCHOR_BATCHES", 2)
+    monkeypatch.setattr(stem, "resnet18", lambda: stem.Stem((64, 64, 128, 128, 256, 256)))
+    monkeypatch.setattr(light_stem, "_CROPS_TO_REFIT", 4)
+    monkeypatch.setattr(distilling, "_BATCH", 2)
     output, work = tmp_path / "mine.eim", tmp_path / "runs"
     brief = "--steps", 2, "--crops", 6, "--rendered", 1, "--work", work
     result = cli("train", "distil", data, "-o", output, "--unlabelled", data / "ok", *brief)

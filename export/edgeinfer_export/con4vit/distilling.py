@@ -1,4 +1,4 @@
-"""Trains the light configuration to answer as a detector's two looks do."""
+"""Trains the light configuration to answer as a heavier first look does."""
 
 from __future__ import annotations
 
@@ -10,30 +10,37 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgeinfer.runtime.score_map import TOP_PLACES
+from edgeinfer_export.con4vit import stem
 from edgeinfer_export.con4vit.lessons import Lessons
-from edgeinfer_export.con4vit.network import Detector
+from edgeinfer_export.con4vit.light_stem import LightStem
+from edgeinfer_export.con4vit.network import Detector, light_detector
 from edgeinfer_export.hosts import on_best_device
+from edgeinfer_export.muon import Muon
 from edgeinfer_export.training import Run, fit
 
-_BATCH, _RATE, _DECAY = 256, 4e-3, 0.05
-_FEATURE_WEIGHT = 1.0
+_BATCH, _RATE, _KERNEL_SHARE = 32, 2e-3, 2.5e-3
+_FEATURE_WEIGHT = 2.0
 
 
-def train(student: Detector, channels: int, lessons: Callable[[], Lessons], run: Run) -> Detector:
-    """`channels` counts the teachers' features. `lessons` is not called if the checkpoint holds a finished run."""
-    # Learning the teachers' features too passes on what they know from pictures that we do not have.
-    student.add_module("mimic", mimic := nn.Conv2d(student.stem.channels, channels, 1))
+def train(lessons: Callable[[], Lessons], run: Run) -> Detector:
+    """`lessons` is not called if the checkpoint holds a finished run."""
+    torch.manual_seed(run.seed)
+    student = light_detector()
+    assert isinstance(student.stem, LightStem)
+    if not run.is_resumed:
+        student.stem.imitate(stem.resnet18(), lambda rng, count: lessons().drawn(rng, count)[0], run.steps)
+    # Learning the teacher's features too passes on what it knows from pictures that we do not have.
+    student.add_module("mimic", mimic := nn.Conv2d(stem.CHANNELS, stem.CHANNELS, 1))
+    nn.init.zeros_(mimic.weight)
     student, device = on_best_device(student)
 
     def loss_at(_step: int, rng: np.random.Generator) -> Tensor:
-        count = len(lessons().pictures)
-        chosen = torch.from_numpy(rng.integers(count, size=min(count, _BATCH))).to(device)
-        images, wanted, their_features = lessons().at(chosen)
+        images, wanted, their_features = (part.to(device) for part in lessons().drawn(rng, _BATCH))
         logits, features = student(images)
         mimicry = F.smooth_l1_loss(mimic(features).float(), their_features)
         return _score_loss(logits.float().flatten(1), wanted.flatten(1)) + _FEATURE_WEIGHT * mimicry
 
-    fit(student, torch.optim.AdamW(student.parameters(), _RATE, weight_decay=_DECAY, fused=True), loss_at, run)
+    fit(student, Muon(student, _RATE, _KERNEL_SHARE), loss_at, run)
     del student.mimic
     return student.cpu()
 

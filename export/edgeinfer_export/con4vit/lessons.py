@@ -1,15 +1,15 @@
-"""What a distilled first look learns from: altered crops, and what a detector's two looks make of each."""
+"""What a distilled first look learns from: altered crops, and what the heavier first look makes of each."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from tqdm import tqdm
 
 from edgeinfer.runtime.model import Model
@@ -17,39 +17,46 @@ from edgeinfer_export.con4vit import teacher
 from edgeinfer_export.con4vit.examples import Example
 from edgeinfer_export.con4vit.rendered import young_faults
 from edgeinfer_export.con4vit.sampler import normalized, place_labels
-from edgeinfer_export.con4vit.stem import STRIDE
+from edgeinfer_export.con4vit.stem import CHANNELS, STRIDE
 from edgeinfer_export.con4vit.views import Views
 from edgeinfer_export.datasets import Still
-from edgeinfer_export.dinov2 import PATCH
-from edgeinfer_export.hosts import best_device, in_parallel
-from edgeinfer_export.torch_graph import TorchGraph
 
-PLACES = 12  # along a crop's side
-_SIDE, _SECOND_SIDE = PLACES * STRIDE, 21 * PATCH  # each look sees a crop at the scale at which it sees a frame
-_FIRST_SEED, _PRINTS_A_TASK = 200_000, 24  # of rendered prints, past those that the teachers learned from
-_FEATURE_STEP = 1 / 16  # of a standard deviation, so that features fit a byte
-_VARIANTS, _SECOND_SHARE = 3, 0.7
+_PLACES = 12  # along a crop's side
+_SIDE, _DRAWN_SIDE = _PLACES * STRIDE, 294  # `Views` draws at the second look's scale
+_FIRST_SEED, _PRINTS_A_MIX = 200_000, 24  # of rendered prints, past those that the teacher learned from
+_FEATURE_GAIN = 24  # so that features fill a byte
+_VARIANTS, _CROPS_FOR_SPREAD = 3, 1500
 _FAULTY, _HEALTHY = 2.0, -4.0  # logits: the least for a known fault, and the most for a place known to be sound
 
 
 @dataclass
 class Lessons:
-    pictures: Tensor  # uint8 (crops, height, width, 3)
-    scores: Tensor  # (crops, 2, PLACES, PLACES): each look's logits
-    labels: Tensor  # 1 faulty, 0 healthy, -1 not known
-    features: Tensor  # int8 (crops, channels, PLACES, PLACES), of both looks
+    """Each array has a row for each crop, and its channels last."""
 
-    def at(self, chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The images, and the logits and features to be learned."""
-        first, second = self.scores[chosen].unbind(1)
-        logits, labels = torch.lerp(first, second, _SECOND_SHARE), self.labels[chosen]
+    pictures: np.ndarray
+    logits: np.ndarray
+    labels: np.ndarray  # 1 faulty, 0 healthy, -1 not known
+    features: np.ndarray
+
+    def drawn(self, rng: np.random.Generator, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Images, and the logits and features to be learned. Where the truth is known, it corrects the teacher."""
+        chosen = rng.integers(len(self.pictures), size=count)
+        pictures, logits, labels, features = (
+            torch.from_numpy(part[chosen]) for part in (self.pictures, self.logits, self.labels, self.features)
+        )
         logits = logits.where(labels != 1, logits.clamp(min=_FAULTY)).where(labels != 0, logits.clamp(max=_HEALTHY))
-        return normalized(self.pictures[chosen]), logits, self.features[chosen] * _FEATURE_STEP
+        centre, spread = self._usual
+        return normalized(pictures), logits, ((features - centre) / spread).permute(0, 3, 1, 2)
+
+    @cached_property
+    def _usual(self) -> tuple[Tensor, Tensor]:
+        spread, centre = torch.std_mean(torch.tensor(self.features[:_CROPS_FOR_SPREAD]).float(), (0, 1, 2))
+        return centre, spread + 0.2 * spread.mean()
 
     def batch(self, rng: np.random.Generator, count: int, side: int) -> tuple[Tensor, Tensor]:
         """As a `Sampler` gives it, but always of whole crops."""
-        images, logits, _ = self.at(torch.from_numpy(rng.integers(len(self.pictures), size=count)))
-        return images.cpu(), torch.where(logits >= _FAULTY, 1, torch.where(logits < -2, 0, -1)).cpu()
+        images, logits, _ = self.drawn(rng, count)
+        return images, torch.where(logits >= _FAULTY, 1, torch.where(logits < -2, 0, -1))
 
 
 def gather(stills: list[Still], unlabelled: list[Path], prints: int, cache: Path) -> list[Example]:
@@ -63,49 +70,28 @@ def gather(stills: list[Still], unlabelled: list[Path], prints: int, cache: Path
     others = [in_doubt(one, "failed" if teacher.is_failed(one) else "cosmetic") for one in stills if one.defect]
     others += [in_doubt(Still(path, False, str(path.parent), ""), "unlabelled") for path in unlabelled]
     seeds = range(_FIRST_SEED, _FIRST_SEED + prints)
-    tasks = [seeds[start : start + _PRINTS_A_TASK] for start in range(0, prints, _PRINTS_A_TASK)]
-    drawn = in_parallel(lambda number: young_faults(tasks[number], healthy, cache), len(tasks))
-    return healthy + others + [example for examples in drawn for example in examples]
+    for start in range(0, prints, _PRINTS_A_MIX):
+        others += young_faults(seeds[start : start + _PRINTS_A_MIX], healthy, cache)
+    return healthy + others
 
 
 def prepared(model: Model, examples: list[Example], count: int) -> Lessons:
-    assert model.second_look
-    device, views = best_device(), Views(examples)
-    first_look, second_look = TorchGraph(model, device), TorchGraph(model.second_look, device)
-    size = _VARIANTS * (48 if device.type == "cuda" else 1)
-
-    def drawn(number: int) -> list[Tensor]:
-        crops = [_crop(views, index) for index in range(number * size, (number + 1) * size, _VARIANTS)]
-        return [torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True)]
-
-    parts: list[Tensor] = []
-    batches = -(-count // size)
-    for number, crops in enumerate(tqdm(in_parallel(drawn, batches), "lessons", batches, disable=None)):
-        small, large, labels = (_varied(part.to(device))[: count - number * size] for part in crops)
-        (first, own), (second, finer) = first_look(small), second_look(large)
-        # A thin strand fills little of a place, so its highest patch counts as much as all of them.
-        second = (F.adaptive_max_pool2d(second, PLACES) + F.adaptive_avg_pool2d(second, PLACES)) / 2
-        features = torch.cat([own, F.adaptive_avg_pool2d(finer, PLACES)], 1).float()
-        if not number:
-            spread, centre = torch.std_mean(features, (0, 2, 3), keepdim=True)
-        steps = ((features - centre) / (spread + 0.2 * spread.mean()) / _FEATURE_STEP).round().clamp(-127, 127)
-        made = small, torch.cat([first, second], 1).float(), labels, steps.to(torch.int8)
-        parts = parts or [torch.empty((count, *part.shape[1:]), dtype=part.dtype, device=device) for part in made]
-        for whole, part in zip(parts, made, strict=True):
-            whole[number * size : (number + 1) * size] = part
-    return Lessons(*parts)
+    views, places = Views(examples), (count, _PLACES, _PLACES)
+    pictures, features = np.empty((count, _SIDE, _SIDE, 3), np.uint8), np.empty((*places, CHANNELS), np.uint8)
+    logits, labels = np.empty(places, np.float32), np.empty(places, np.int8)
+    for index in tqdm(range(count), "lessons", disable=None):
+        if not index % _VARIANTS:
+            variants = _variants(views, index)
+        pictures[index], labels[index] = variants[index % _VARIANTS]
+        outputs = model.run({model.input.name: model.input.at_size(pictures[index], (_SIDE, _SIDE))})
+        logits[index] = outputs["places"][0, 0]
+        features[index] = (outputs["features"][0].transpose(1, 2, 0) * _FEATURE_GAIN).round().clip(0, 255)
+    return Lessons(pictures, logits, labels, features)
 
 
-def _varied(layers: Tensor) -> Tensor:
+def _variants(views: Views, index: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Drawing is the slow part, so each crop also serves mirrored and on its side, in other colours."""
-    mirrored, turned = layers.flip(2), layers.transpose(1, 2)
-    if layers.ndim == 4:
-        mirrored, turned = mirrored.flip(3), turned.roll(1, 3)
-    return torch.cat([layers, mirrored, turned])
-
-
-def _crop(views: Views, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rgb, marks = views.drawn(np.random.default_rng([index, 4]), _SECOND_SIDE)
-    small, marks = (cv2.resize(layer, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA) for layer in (rgb, marks))
-    large = cv2.resize(rgb, (_SECOND_SIDE, _SECOND_SIDE), interpolation=cv2.INTER_CUBIC)
-    return small, large, place_labels(marks, STRIDE).astype(np.int8)
+    layers = views.drawn(np.random.default_rng([index, 4]), _DRAWN_SIDE)
+    rgb, marks = (cv2.resize(layer, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA) for layer in layers)
+    labels = place_labels(marks, STRIDE)
+    return [(rgb, labels), (rgb[:, ::-1, ::-1], labels[:, ::-1]), (np.roll(rgb.swapaxes(0, 1), 1, 2), labels.T)]

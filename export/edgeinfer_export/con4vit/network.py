@@ -1,4 +1,4 @@
-"""The two configurations: a convolutional stem, then four transformer encoder blocks."""
+"""The configurations: a convolutional stem, then four transformer encoder blocks."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from torch import nn
 from torch.nn import functional as F
 
 from edgeinfer.runtime.inputs import ImageInput
+from edgeinfer_export.con4vit.light_stem import LightStem
 from edgeinfer_export.con4vit.stem import CHANNELS, STRIDE, Stem
 from edgeinfer_export.pretrained import IMAGENET_MEAN, IMAGENET_STD
 
 # A 720p JPEG decoded at a quarter of its size is just large enough for this.
 DETECTOR_INPUT = ImageInput("image", 176, 320, STRIDE, IMAGENET_MEAN, IMAGENET_STD)
 PAPER_INPUT = ImageInput("image", 128, 128)
-# Channels, size and stride.
-_LIGHT_LAYERS = ((32, 3, 2), (64, 3, 2), (64, 3, 2), (64, 3, 1), (64, 3, 1), (128, 3, 2), *[(128, 3, 1)] * 3)
 
 
 class EncoderBlock(nn.Module):
@@ -115,18 +114,6 @@ class PlaceEncoder(nn.Module):
         self.get_parameter("score.1.bias").add_(logits / 2)
 
 
-class LightStem(nn.Sequential):
-    """Plain convolutions, which ONNX Runtime runs quickest in int8 with 64 channels or a multiple of that."""
-
-    def __init__(self, layers: tuple[tuple[int, int, int], ...] = _LIGHT_LAYERS) -> None:
-        super().__init__()
-        self.channels = 3
-        for channels, size, stride in layers:
-            convolution = nn.Conv2d(self.channels, channels, size, stride, size // 2, bias=False)
-            self.extend([convolution, nn.BatchNorm2d(channels), nn.ReLU()])
-            self.channels = channels
-
-
 class Detector(nn.Module):
     def __init__(self, stem: Stem | LightStem | None = None, encoder: PlaceEncoder | None = None) -> None:
         super().__init__()
@@ -139,5 +126,4 @@ class Detector(nn.Module):
 
 
 def light_detector() -> Detector:
-    stem, encoder = LightStem(), PlaceEncoder(_LIGHT_LAYERS[-1][0], 48, 16, 64, thinning=3)
-    return Detector(stem, encoder)
+    return Detector(LightStem(), PlaceEncoder(CHANNELS, 48, 16, 64, thinning=3))

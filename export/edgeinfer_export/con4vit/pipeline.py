@@ -34,7 +34,7 @@ _SAMPLE_PRINTS, _SAMPLE_CROPS = 96, 480  # to quantize by, and for teaching's an
 
 def from_checkpoint(path: Path) -> Detector | PaperNetwork:
     weights = read_checkpoint(path)["network"]
-    is_light = "stem.0.weight" in weights
+    is_light = "stem.entry.2.weight" in weights
     network = PaperNetwork() if "classify.1.weight" in weights else light_detector() if is_light else Detector()
     try:
         network.load_state_dict({name: value for name, value in weights.items() if not name.startswith("mimic.")})
@@ -97,7 +97,7 @@ def light_configuration(
     run: Run,
     cache: Path,
 ) -> ModelFile:
-    """`both` with a first look that is distilled from its two."""
+    """`both` with a first look that is distilled from its own."""
     model, stills = Model(both), thinned(train, _FRAMES_A_GROUP)
 
     @functools.cache
@@ -105,14 +105,13 @@ def light_configuration(
         return lessons.prepared(model, lessons.gather(stills, unlabelled, prints, cache), crops)
 
     sample = prepared(min(recipe.rendered, _SAMPLE_PRINTS), min(recipe.crops, _SAMPLE_CROPS))
-    torch.manual_seed(run.seed)
     run.settings, run.title = str(recipe), "distilling"
-    student = light_detector()
-    distilling.train(student, sample.features.shape[1], lambda: prepared(recipe.rendered, recipe.crops), run)
+    student = distilling.train(lambda: prepared(recipe.rendered, recipe.crops), run)
     dev = _of_the_bed(dev)
     healthy = [read_image(still.path) for still in calibrating.healthy_frames(dev)]
     file = _calibrated(student, sample, model.name, healthy, dev, dev_prints)
-    provenance = _provenance(train, run) | {"distilled_from": both.manifest.get("provenance")} | asdict(recipe)
+    provenance = _provenance(train, run) | asdict(recipe) | {"pretrained": PRETRAINED}
+    provenance["distilled_from"] = both.manifest.get("provenance")
     return ModelFile(both.manifest | file.manifest | {"provenance": provenance}, both.members | file.members)
 
 

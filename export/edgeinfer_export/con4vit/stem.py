@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -26,7 +28,10 @@ class Block(nn.Module):
         self.shortcut = nn.Conv2d(before, after, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return (self.second(self.first(x).relu()) + self.shortcut(x)).relu()
+        return self.before_relu(x).relu()
+
+    def before_relu(self, x: torch.Tensor) -> torch.Tensor:
+        return self.second(self.first(x).relu()) + self.shortcut(x)
 
 
 class Stem(nn.Module):
@@ -72,23 +77,28 @@ def resnet18() -> Stem:
 
 @torch.no_grad()
 def narrowed(wide: Stem, images: torch.Tensor) -> Stem:
-    """Distil `wide` block by block: keep the inner channels that explain the most, then refit by least squares."""
     narrow = Stem()
     narrow.entry.load_state_dict(wide.entry.state_dict())
-    ours = theirs = [wide.entry(batch) for batch in images.split(16)]
-    for big, small in zip(_blocks(wide), _blocks(narrow), strict=True):
-        kept = _most_telling(big, theirs, small.first.out_channels)
+    inputs = [wide.entry(batch) for batch in images.split(16)]
+    refit(narrow.blocks, [wide.blocks[at : at + 1] for at in range(len(wide.blocks))], inputs, inputs)
+    return narrow
+
+
+@torch.no_grad()
+def refit(blocks: Any, originals: list[Any], ours: list[torch.Tensor], theirs: list[torch.Tensor]) -> None:
+    """Each block stands in for a run of wide ones, by least squares on the inner channels that explain the most."""
+    for small, run in zip(blocks, originals, strict=True):
+        kept = _most_telling(big := run[0], theirs, small.first.out_channels)
         small.first.load_state_dict({name: value[kept] for name, value in big.first.state_dict().items()})
         small.shortcut.load_state_dict(big.shortcut.state_dict())
         gram, moment = torch.zeros((), dtype=torch.double), torch.zeros((), dtype=torch.double)
         for mine, original in zip(ours, theirs, strict=True):
-            wanted = big.second(big.first(original).relu()) + big.shortcut(original) - small.shortcut(mine)
+            wanted = run[-1].before_relu(run[:-1](original)) - small.shortcut(mine)
             patches = F.pad(_rows(F.unfold(small.first(mine).relu(), 3, padding=1)), (0, 1), value=1)
             gram, moment = gram + patches.T @ patches, moment + patches.T @ _rows(wanted)
         fit = torch.linalg.solve(gram + torch.diag(1e-3 * gram.diag() + 1e-3), moment).float()
         small.second.load_state_dict({"weight": fit[:-1].T.reshape(small.second.weight.shape), "bias": fit[-1]})
-        ours, theirs = [small(batch) for batch in ours], [big(batch) for batch in theirs]
-    return narrow
+        ours, theirs = [small(batch) for batch in ours], [run(batch) for batch in theirs]
 
 
 @torch.no_grad()
