@@ -20,7 +20,7 @@ from edgeinfer.teach.teaching import ANCHORS
 from edgeinfer_export.con4vit.folding import fold_entry, take_bytes
 from edgeinfer_export.con4vit.lessons import Lessons
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, PAPER_INPUT, Detector, PaperNetwork
-from edgeinfer_export.con4vit.sampler import MEAN, STD, Sampler
+from edgeinfer_export.con4vit.sampler import MEAN, STD, Sampler, normalized
 from edgeinfer_export.con4vit.stem import Stem, factor_entry
 from edgeinfer_export.datasets import Still
 from edgeinfer_export.evaluation.metrics import auc
@@ -98,8 +98,8 @@ def checked(
     """Compares the file with the PyTorch network and its two back ends with each other, and refuses a bad one."""
     model, pictures = Model(file), [read_image(still.path) for still in stills]
     with torch.no_grad():
-        spec = replace(model.input, channels_last=False, as_bytes=False)
-        reference = np.array([float_score(torch.from_numpy(spec.prepare(rgb))) for rgb in pictures])
+        inputs = (torch.tensor(model.input.prepare(rgb)) for rgb in pictures)
+        reference = np.array([float_score(normalized(one) if model.input.as_bytes else one) for one in inputs])
     scores = np.array([model.predict(rgb).scores[DEFECT] for rgb in pictures])
     gaps, truth = np.abs(scores - reference), np.array([still.defect for still in stills])
     if gaps.mean() > _MOST_MEAN_GAP:

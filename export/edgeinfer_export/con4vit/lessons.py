@@ -40,13 +40,19 @@ class Lessons:
 
     def drawn(self, rng: np.random.Generator, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Images, and the logits and features to be learned. Where the truth is known, it corrects the teacher."""
-        chosen = rng.integers(len(self.pictures), size=count)
+        chosen = rng.choice(len(self.pictures), count, p=self._odds)
         pictures, logits, labels, features = (
             torch.from_numpy(part[chosen]) for part in (self.pictures, self.logits, self.labels, self.features)
         )
         logits = logits.where(labels != 1, logits.clamp(min=_FAULTY)).where(labels != 0, logits.clamp(max=_HEALTHY))
         centre, spread = self._usual
         return normalized(pictures), logits, ((features - centre) / spread).permute(0, 3, 1, 2)
+
+    @cached_property
+    def _odds(self) -> np.ndarray:
+        """A crop in which the teacher sees nothing at all teaches least."""
+        odds = np.interp(self.logits.max((1, 2)), (-5, -3), (0.2, 1))
+        return odds / odds.sum()
 
     @cached_property
     def _usual(self) -> tuple[Tensor, Tensor]:

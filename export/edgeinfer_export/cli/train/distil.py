@@ -13,7 +13,7 @@ from edgeinfer_export.cli.train.options import add_count
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
     parser.add_argument("--unlabelled", type=Path, metavar="DIR", help="more pictures, in a folder for each video")
-    add_count(parser, "--steps", 5000, "batches to train on")
+    add_count(parser, "--steps", 6200, "batches to train on")
     add_count(parser, "--crops", 66000, "altered crops to learn from; each takes 150 KB of memory", least=2)
     add_count(parser, "--rendered", 720, "prints to render", least=0)
 
