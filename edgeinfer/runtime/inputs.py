@@ -14,7 +14,6 @@ from edgeinfer.kernels.reference import area_averaged
 from edgeinfer.runtime.scale import resized
 
 MAX_INPUT_PIXELS = 4096 * 4096
-_MOST_TRIMMED = 1.025
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -67,7 +66,7 @@ class ImageInput:
         if self.bicubic and rgb.shape[0] * rgb.shape[1] < size[0] * size[1]:
             rgb = resized(rgb, size)
         if self.as_bytes:
-            return _shrunk(_trimmed(rgb, size), size)[None]
+            return _shrunk(rgb, size)[None]
         # NumPy does this in a fraction of a millisecond. The compiled kernel would cost a watch 130 MB for Numba.
         levels = area_averaged(rgb[..., ::-1] if self.colour == "bgr" else rgb, size)
         levels = levels @ _LUMA[:, None] if self.colour == "grey" else levels
@@ -77,15 +76,6 @@ class ImageInput:
         rows += offset
         pixels = rows.reshape(1, *levels.shape)
         return pixels if self.channels_last else np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
-
-
-def _trimmed(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Averaging away a few rows or columns would blur all the others, so those come off the edges."""
-    spare = (
-        have - want if want < have <= want * _MOST_TRIMMED else 0 for have, want in zip(rgb.shape, size, strict=False)
-    )
-    rows, columns = (slice(count // 2, count // 2 - count or None) for count in spare)
-    return rgb[rows, columns]
 
 
 def _shrunk(rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -9,18 +9,13 @@ from edgeinfer.runtime.inputs import ImageInput
 def test_bytes_are_averaged_by_area_as_opencv_does_it(seed):
     rng = np.random.default_rng(seed)
     size = tuple(rng.integers(1, 60, 2).tolist())
-    rgb = rng.integers(0, 256, (*(size + rng.choice([0, *range(2, 90)], 2)), 3), np.uint8)[:, ::-1]
+    rgb = rng.integers(0, 256, (*(size + rng.integers(0, 90, 2)), 3), np.uint8)[:, ::-1]
     spec = ImageInput("image", *size, channels_last=True, as_bytes=True)
     pixels = spec.prepare(rgb)
     assert (pixels.dtype, pixels.shape, pixels.flags.c_contiguous) == (np.uint8, (1, *size, 3), True)
     expected = cv2.resize(rgb.astype(np.float32), size[::-1], interpolation=cv2.INTER_AREA)
     assert np.abs(pixels[0] - expected).max() < 3 and np.abs(pixels[0] - expected).mean() < 0.6
     assert (spec.prepare(np.full_like(rgb, 255)) == 255).all()
-
-
-def test_a_720p_frame_at_a_quarter_of_its_size_is_trimmed_and_not_blurred():
-    rgb = np.random.default_rng(0).integers(0, 256, (180, 320, 3), np.uint8)
-    assert np.array_equal(ImageInput("image", 176, 320, channels_last=True, as_bytes=True).prepare(rgb)[0], rgb[2:-2])
 
 
 def test_a_small_picture_is_enlarged_to_bytes_too():
