@@ -1,6 +1,6 @@
 """`edgeinfer watch --config` on many 720p cameras, with a real Mosquitto and a stand-in for each printer's Moonraker.
 
-python -m benchmarks.farm [--seconds 40] [--printers N ...] [--both-looks]
+python -m benchmarks.farm [--seconds 40] [--printers N ...] [--both-looks] [--model NAME]
 
 Frame to verdict runs from the camera's last byte to the line on the watch's standard output.
 A frame is on time if its verdict comes within 1.1 intervals of the last one. Linux only.
@@ -50,7 +50,7 @@ def _own_usage(pid):
 
 
 class Farm:
-    def __init__(self, folder, broker, printers, hung=0, interval=2.0, jpegs=None, open_files=None):
+    def __init__(self, folder, broker, printers, hung=0, interval=2.0, jpegs=None, open_files=None, model="con4vit"):
         self.jpegs, self.over = jpegs or [scene.jpeg(seed) for seed in range(3)], threading.Event()
         self.hung, self.served, self.counts = {str(at) for at in range(hung)}, {}, defaultdict(int)
         self.verdicts, self.problems, self.frames, self.keeping = defaultdict(list), set(), 0, True
@@ -60,6 +60,7 @@ class Farm:
             f'data = "{tempfile.mkdtemp(dir=folder)}"',
             f'mqtt.url = "{broker}"',
             f"defaults.interval = {interval}",
+            f'defaults.model = "{model}"',
             f"workers = {os.cpu_count()}",
         ]
         lines += [f'watch.{at} = {{source = "{url}/{at}/camera", moonraker = "{url}/{at}"}}' for at in range(printers)]
@@ -100,8 +101,8 @@ class Farm:
         self._server.__exit__(None, None, None)
 
 
-def measure(folder, broker, seconds, printers, hung=0, interval=2.0):
-    farm = Farm(folder, broker, printers, hung, interval)
+def measure(folder, broker, seconds, printers, hung=0, interval=2.0, model="con4vit"):
+    farm = Farm(folder, broker, printers, hung, interval, model=model)
     time.sleep(WARM_UP + printers / 20)
     farm.verdicts.clear()
     before = usage(farm.process.pid)
@@ -129,12 +130,13 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=40)
     parser.add_argument("--printers", type=int, nargs="+", default=[])
     parser.add_argument("--both-looks", action="store_true")
+    parser.add_argument("--model", default="con4vit")
     args = parser.parse_args()
     os.environ["EDGEINFER_SECOND_LOOK"] = str(int(args.both_looks))
     with tempfile.TemporaryDirectory() as folder:
         mosquitto = Mosquitto(Path(folder, "mosquitto")).start()
         try:
             for case in [(count,) for count in args.printers] or [(10,), (30, 5), (100,), (200,)]:
-                measure(folder, mosquitto.url, args.seconds, *case)
+                measure(folder, mosquitto.url, args.seconds, *case, model=args.model)
         finally:
             mosquitto.stop()

@@ -34,6 +34,7 @@ TARGETS = [
     ("squash", None, 3),
     ("int8 votes", "ONNX Runtime float32", 8),
     ("con4vit: JPEG to verdict", None, 1.25),
+    ("con4vit-light: JPEG to verdict", None, 1.25),
 ]
 TWO_CORE_TARGET = 1.7
 

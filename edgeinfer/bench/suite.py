@@ -39,4 +39,4 @@ def results_of(name: str, seconds: float) -> Iterator[Result]:
 
 
 def print_models() -> list[str]:
-    return list(DEFAULT_MODELS.values())
+    return [*DEFAULT_MODELS.values(), "con4vit-light"]

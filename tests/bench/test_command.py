@@ -37,7 +37,7 @@ def test_json_covers_kernels_stages_and_startup_and_the_plot_is_drawn(tmp_path):
         assert row["peers"][row["peer"]] == row["peer_ms"] == min(row["peers"].values())
         assert row["machine"]["versions"]["numpy"]
     assert {"copy_ms", "compile_ms", "numpy_ms", "difference"} <= rows["acsf 5x5"].keys()
-    for model in ("con4vit", "con4vit-food"):
+    for model in ("con4vit", "con4vit-food", "con4vit-light"):
         for stage in ("decode", "check and resize", "network", "JPEG to verdict"):
             assert rows[f"{model}: {stage}"]["peer"] == "ShuffleNetV2"
     first, both = (rows[f"con4vit: a watch, {way}"] for way in ("first look", "both looks"))

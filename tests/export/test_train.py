@@ -143,7 +143,7 @@ def test_muon_moves_a_kernel_by_its_share_in_every_direction_alike_and_resumes()
     assert torch.equal(resumed.state[layer.weight]["momentum"], optimizer.state[layer.weight]["momentum"])
 
 
-def test_a_first_look_is_distilled_and_the_second_is_kept(cli, both_looks, data, footage, tmp_path, monkeypatch):
+def test_a_first_look_is_distilled_into_a_model_that_only_warns(cli, data, footage, tmp_path, monkeypatch):
     monkeypatch.setattr(exporting, "_ANCHOR_BATCHES", 2)
     monkeypatch.setattr(stem, "resnet18", lambda: stem.Stem((64, 64, 128, 128, 256, 256)))
     monkeypatch.setattr(light_stem, "_CROPS_TO_REFIT", 4)
@@ -154,8 +154,7 @@ def test_a_first_look_is_distilled_and_the_second_is_kept(cli, both_looks, data,
     assert result.status == 0, result.err
     model = edgeinfer.load(output)
     assert model.file.manifest["provenance"]["steps"] == 2
-    assert model.second_look.file.manifest["stages"] == both_looks.second_look.file.manifest["stages"]
-    assert model.predict(footage.frames[-1]).label == "defect"
+    assert not model.may_pause and model.predict(footage.frames[-1]).places.shape == (13, 17)
     picture, heat = data / "defect/bad0/frame0.jpg", tmp_path / "cam.jpg"
     assert cli("gradcam", work / "mine-distilled.pt", picture, "-o", heat).status == 0
     assert cli("train", "distil", data, "-o", output, "--model", "con4vit-food").failed_with("not an untaught model")

@@ -14,7 +14,7 @@ from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile, shipped_models
 from tests.support.programs import ROOT, rig_python
 
-LICENCES = {"con4vit": "CC BY-SA 4.0", "con4vit-food": "CC BY-SA 4.0", "pcam": "CC0"}
+LICENCES = dict.fromkeys(("con4vit", "con4vit-food", "con4vit-light"), "CC BY-SA 4.0") | {"pcam": "CC0"}
 
 
 @pytest.mark.parametrize("name", LICENCES)
@@ -30,7 +30,9 @@ def test_shipped_models_are_small_int8_and_have_a_card(name):
     assert Model(file).may_pause == (name == "con4vit")
 
 
-def test_back_ends_agree_through_a_failing_print(model, footage):
+@pytest.mark.parametrize("name", ["con4vit", "con4vit-light"])
+def test_back_ends_agree_through_a_failing_print(name, footage):
+    model = edgeinfer.load(name)
     portable = Model(model.file, backend="numpy")
     for rgb in footage.frames[20:50:2]:
         assert portable.predict(rgb).scores["defect"] == pytest.approx(model.predict(rgb).scores["defect"], abs=0.05)

@@ -19,7 +19,7 @@ from edgeinfer_export.muon import Muon
 from edgeinfer_export.training import Run, fit
 
 _BATCH, _RATE, _KERNEL_SHARE = 32, 2e-3, 2.5e-3
-_FEATURE_WEIGHT = 2.0
+_FEATURE_WEIGHT = 10.0  # with less, it fits the crops at the cost of what it knows of other scenes
 
 
 def train(lessons: Callable[[], Lessons], run: Run) -> Detector:

@@ -88,7 +88,7 @@ def _calibrated(
 
 
 def light_configuration(
-    both: ModelFile,
+    model: Model,
     train: list[Still],
     unlabelled: list[Path],
     dev: list[Still],
@@ -97,8 +97,8 @@ def light_configuration(
     run: Run,
     cache: Path,
 ) -> ModelFile:
-    """`both` with a first look that is distilled from its own."""
-    model, stills = Model(both), thinned(train, _FRAMES_A_GROUP)
+    """Distilled from `model`'s first look. It mistakes more things for strands, so it only warns."""
+    stills = thinned(train, _FRAMES_A_GROUP)
 
     @functools.cache
     def prepared(prints: int, crops: int) -> lessons.Lessons:
@@ -111,8 +111,9 @@ def light_configuration(
     healthy = [read_image(still.path) for still in calibrating.healthy_frames(dev)]
     file = _calibrated(student, sample, model.name, healthy, dev, dev_prints)
     provenance = _provenance(train, run) | asdict(recipe) | {"pretrained": PRETRAINED}
-    provenance["distilled_from"] = both.manifest.get("provenance")
-    return ModelFile(both.manifest | file.manifest | {"provenance": provenance}, both.members | file.members)
+    provenance["distilled_from"] = model.file.manifest.get("provenance")
+    file.manifest |= {"may_pause": False, "provenance": provenance}
+    return file
 
 
 def second_look_configuration(

@@ -13,7 +13,7 @@ from edgeinfer_export.cli.train.options import add_output, check_output
 _METHODS = {
     "con4vit": ("the print-failure detector", con4vit.configure, con4vit.run),
     "second-look": ("the detector's slower and stronger look", second_look.configure, second_look.run),
-    "distil": ("a lighter first look, from a detector's own", distil.configure, distil.run),
+    "distil": ("a light detector, from a heavier one's first look", distil.configure, distil.run),
     "classifier": (
         "a lab's classifier, on a pretrained backbone",
         classifiers.configure_general,

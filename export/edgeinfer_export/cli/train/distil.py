@@ -13,27 +13,29 @@ from edgeinfer_export.cli.train.options import add_count
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
     parser.add_argument("--unlabelled", type=Path, metavar="DIR", help="more pictures, in a folder for each video")
-    add_count(parser, "--steps", 6200, "batches to train on")
+    add_count(parser, "--steps", 1000, "batches to train on")
     add_count(parser, "--crops", 66000, "altered crops to learn from; each takes 150 KB of memory", least=2)
     add_count(parser, "--rendered", 720, "prints to render", least=0)
 
 
 def run(args: argparse.Namespace) -> list[str]:
-    from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
+    from edgeinfer.runtime.model import Model
+    from edgeinfer.runtime.modelfile import ModelFile
     from edgeinfer.sources.images import find_images
+    from edgeinfer.teach.teaching import ANCHORS
     from edgeinfer_export.con4vit import pipeline, second_look
     from edgeinfer_export.datasets import read_checked
     from edgeinfer_export.hosts import rank
     from edgeinfer_export.training import Run
 
-    both = ModelFile.open(args.model)
-    if SECOND_LOOK not in both.manifest or "taught" in both.manifest:
-        raise EdgeinferError(f"{args.model} is not an untaught model from `edgeinfer train second-look`")
+    model = Model(ModelFile.open(args.model, second_look=False))
+    if ANCHORS not in model.file.members or "taught" in model.file.manifest or not model.may_pause:
+        raise EdgeinferError(f"{args.model} is not an untaught model for filament from `edgeinfer train con4vit`")
     train, dev, prints = read_checked(args.data)
     unlabelled = find_images(args.unlabelled) if args.unlabelled else []
     recipe = second_look.Recipe(args.rendered, args.crops)
     plan = Run(args.steps, args.seed, args.work / f"{args.output.stem}-distilled.pt")
-    file = pipeline.light_configuration(both, train, unlabelled, dev, prints, recipe, plan, args.work / "cache")
+    file = pipeline.light_configuration(model, train, unlabelled, dev, prints, recipe, plan, args.work / "cache")
     if rank():
         return []
     file.manifest["name"] = args.output.stem
