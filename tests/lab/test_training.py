@@ -148,7 +148,7 @@ def test_ga_svm(cli, data, tmp_path, monkeypatch):
 
 
 def test_pcam_in_two_processes_then_resumed_and_evaluated(cli, data, tmp_path):
-    command = ["train", "pcam", data, "-o", tmp_path / "m.eim", "--work", tmp_path, "--epochs", 30]
+    command = ["train", "pcam", data, "-o", tmp_path / "m.eim", "--work", tmp_path, "--epochs", 60]
     launch = ["torch.distributed.run", "--nproc-per-node", 2, "--master-addr", HOST, "--master-port", free_port()]
     done = subprocess.run(
         list(map(str, [sys.executable, "-m", *launch, "-m", "edgeinfer", *command])), capture_output=True, text=True
@@ -158,7 +158,7 @@ def test_pcam_in_two_processes_then_resumed_and_evaluated(cli, data, tmp_path):
     [checkpoint] = tmp_path.glob("m/*.pt")
     before = checkpoint.read_bytes()
     assert (cli(*command).status, checkpoint.read_bytes() == before) == (0, True)
-    assert training.read_checkpoint(checkpoint)["step"] == 30
+    assert training.read_checkpoint(checkpoint)["step"] == 60
     assert "other data or settings" in cli(*command, "--seed", 1).err
 
     [figures] = cli("eval", data, "--model", tmp_path / "m.eim", "-o", tmp_path / "r.html", "--json").objects
