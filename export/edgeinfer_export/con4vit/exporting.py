@@ -56,8 +56,7 @@ def detector_file(network: Detector, sampler: Sampler | Lessons, name: str) -> M
 @torch.no_grad()
 def _absorb_normalizing(entry: nn.Conv2d) -> None:
     """It then takes levels less `_GREY`, so its padding is that grey and not the mean colour, which is near it."""
-    shift = (entry.weight * (_GREY / 255 - MEAN) / STD).sum((1, 2, 3))
-    entry.bias = nn.Parameter(shift if entry.bias is None else entry.bias + shift)
+    entry.get_parameter("bias").add_((entry.weight * (_GREY / 255 - MEAN) / STD).sum((1, 2, 3)))
     entry.weight /= 255 * STD
 
 

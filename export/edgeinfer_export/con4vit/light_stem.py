@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edgeinfer_export.con4vit.stem import CHANNELS, Block, Stem, refit
+from edgeinfer_export.con4vit.stem import Block, Stem, refit
 from edgeinfer_export.muon import Muon
 from edgeinfer_export.training import Run, fit
 
@@ -18,8 +18,6 @@ _CROPS_TO_REFIT = 384
 
 
 class LightStem(nn.Module):
-    channels = CHANNELS
-
     def __init__(self) -> None:
         super().__init__()
         self.entry = nn.Sequential(nn.Conv2d(3, 32, 3, 2, 1), nn.ReLU(), nn.Conv2d(32, 64, 3, 2, 1), nn.ReLU())

@@ -86,13 +86,11 @@ class PlaceEncoder(nn.Module):
     A depthwise convolution stands in for position embeddings, so any picture shape works and no place is special.
     """
 
-    def __init__(
-        self, channels: int = CHANNELS, width: int = 64, head_width: int = 32, hidden: int = 96, thinning: int = 1
-    ) -> None:
+    def __init__(self, width: int = 64, head_width: int = 32, hidden: int = 96, thinning: int = 1) -> None:
         """With `thinning`, each block attends to only one place in so many, and the next block to the next."""
         super().__init__()
         self.width = width
-        self.embed = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(channels, width, 1))
+        self.embed = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(CHANNELS, width, 1))
         self.neighbours = nn.Conv2d(width, width, 3, padding=1, groups=width)
         heard = [slice(block % thinning, None, thinning) if thinning > 1 else None for block in range(4)]
         blocks = [EncoderBlock(width, 1, head_width, hidden, tokens) for tokens in heard]
@@ -126,4 +124,4 @@ class Detector(nn.Module):
 
 
 def light_detector() -> Detector:
-    return Detector(LightStem(), PlaceEncoder(CHANNELS, 48, 16, 64, thinning=3))
+    return Detector(LightStem(), PlaceEncoder(48, 16, 64, thinning=3))

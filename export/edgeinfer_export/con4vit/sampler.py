@@ -60,7 +60,7 @@ class Sampler:
 
 
 def normalized(pictures: torch.Tensor) -> torch.Tensor:
-    return (pictures.permute(0, 3, 1, 2) / 255 - MEAN.to(pictures.device)) / STD.to(pictures.device)
+    return (pictures.permute(0, 3, 1, 2) / 255 - MEAN) / STD
 
 
 def place_labels(marks: np.ndarray, stride: int) -> np.ndarray:

@@ -35,8 +35,6 @@ class Block(nn.Module):
 
 
 class Stem(nn.Module):
-    channels = CHANNELS
-
     def __init__(self, inner: tuple[int, ...] = _INNER) -> None:
         super().__init__()
         self.entry = nn.Sequential(nn.Conv2d(3, 64, 7, 2, 3), nn.ReLU(), nn.MaxPool2d(3, 2, 1))

@@ -1,4 +1,4 @@
-"""Draws the crops that DINOv2 is shown: what a webcam makes of the examples, near and far, in any light."""
+"""Draws the second look's and the light model's crops: what a webcam makes of the examples, in any light."""
 
 from __future__ import annotations
 
