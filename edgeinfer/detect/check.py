@@ -76,6 +76,8 @@ class Scene:
     """This is the first frame after the owner has gone on."""
     stretch: float | None = None
     """How many times slower than planned a live watch runs. None in a replay, which must always end the same."""
+    findings: list[Finding] = field(default_factory=list)
+    """Of the looks and checks that have had this frame so far."""
 
 
 @dataclass(frozen=True)

@@ -89,9 +89,11 @@ class Judge:
         is_fresh_start, self._answers = self._answers != situation.answers, situation.answers
         frame = Frame(frame.picture, preview)
         scene = Scene(frame, seconds, situation, orientation, rgb, self._has_glare, is_fresh_start, stretch)
-        findings = [finding for check in self._checks if (finding := _finding_of(check, scene))]
-        self._previous = self._verdict(scene, findings)
-        return replace(self._previous, findings=findings)
+        for check in self._checks:
+            if finding := _finding_of(check, scene):
+                scene.findings.append(finding)
+        self._previous = self._verdict(scene, scene.findings)
+        return replace(self._previous, findings=scene.findings)
 
     def _is_moving(self, situation: Situation) -> bool | None:
         """Whether the printer has laid material down since the last frame, where that is known."""
