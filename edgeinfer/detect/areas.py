@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -48,12 +48,25 @@ def close_up(area: Box | None) -> Box:
 
 
 def in_whole_picture(score_map: np.ndarray, part: Box) -> np.ndarray:
-    rows, columns = score_map.shape
+    size, inside = _laid_out(score_map.shape, part)
+    whole = np.full(size, _IGNORED_LOGIT, score_map.dtype)
+    whole[inside] = score_map
+    return whole
+
+
+def within(
+    whole: np.ndarray, part: Box, shape: tuple[int, ...], resize: Callable[[np.ndarray, tuple[int, ...]], np.ndarray]
+) -> np.ndarray:
+    """What a map of the whole picture holds for `part`, brought to `shape`."""
+    size, inside = _laid_out(shape, part)
+    return resize(whole, size)[inside]
+
+
+def _laid_out(shape: tuple[int, ...], part: Box) -> tuple[tuple[int, int], tuple[slice, slice]]:
+    rows, columns = shape
     height, width = round(rows / (part.bottom - part.top)), round(columns / (part.right - part.left))
     top, left = min(round(part.top * height), height - rows), min(round(part.left * width), width - columns)
-    whole = np.full((height, width), _IGNORED_LOGIT, score_map.dtype)
-    whole[top : top + rows, left : left + columns] = score_map
-    return whole
+    return (height, width), np.s_[top : top + rows, left : left + columns]
 
 
 def masked(score_map: np.ndarray, area: Box | None, ignored: Sequence[Box]) -> np.ndarray:

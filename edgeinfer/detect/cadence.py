@@ -1,67 +1,57 @@
-"""When the second look is due: by the print's time and, in a live watch, within a share of the processor."""
+"""When the second look is due: by the print's time, and within half a core."""
 
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import statistics
 
-SECONDS, _HURRIED_SECONDS = 20.0, 10.0
-_SHARE = 0.9 / 60  # of one core
-_LONGEST_SECONDS, _MOST_SHARE = 120.0, 0.1  # a very slow host goes past its share, so as to look at all
-_HURRIED_SHARE = 0.25
+SECONDS = 10.0
+SLOW = (
+    f"this computer is slow or busy, so the second look comes much less often than every {SECONDS:g} s, "
+    "and a small failure may be caught later"
+)
+_SHARE = 0.5  # of one core
+_EARLY = 0.5  # seconds, so that frames two, five or ten seconds apart keep in step
 _MOST_HURRIED, _SECONDS_TO_EARN_ONE = 6, 180.0  # a print that always looks odd must not always cost more
-_WORTH_SAYING = 1.25
+_SLOW_FROM, _SLOW_UNTIL = 2.5 * SECONDS, 1.8 * SECONDS
+
+
+def seconds_between(cost: float) -> float:
+    """On a computer where a second look takes `cost` seconds."""
+    return max(SECONDS, cost / _SHARE)
 
 
 class Cadence:
-    def __init__(
-        self, clock: Callable[[], float] = time.monotonic, cpu: Callable[[], float] = time.thread_time
-    ) -> None:
-        self._clock, self._cpu = clock, cpu
+    def __init__(self) -> None:
         self._costs: list[float] = []
-        self.begin()
+        self._waits: list[float] = []
+        self._looked_at, self._spare, self._is_slow = -math.inf, float(_MOST_HURRIED), False
 
-    def begin(self) -> None:
-        """The next look is due at once."""
-        self._looked_at = self._looked_by_clock = -math.inf
-        self._spare = float(_MOST_HURRIED)
-
-    def is_due(self, seconds: float, *, hurry: bool, stretch: float, live: bool) -> bool:
+    def is_due(self, seconds: float, *, hurry: bool, stretch: float) -> bool:
         """`hurry` while there is something to confirm. A farm's `stretch` leaves those few looks alone."""
-        passed, rested = abs(seconds - self._looked_at), self._clock() - self._looked_by_clock
-        usual = passed >= SECONDS * stretch and (not live or rested >= self._rest)
-        hurried = hurry and self._spare >= 1 and passed >= _HURRIED_SECONDS
-        if not (usual or (hurried and (not live or rested >= self._cost / _HURRIED_SHARE))):
+        passed, least = abs(seconds - self._looked_at) + _EARLY, seconds_between(_usual(self._costs))
+        is_usual = passed >= max(least, SECONDS * stretch)
+        if not (is_usual or (hurry and self._spare >= 1 and passed >= least)):
             return False
-        self._spare = min(
-            self._spare + (rested if live else passed) / _SECONDS_TO_EARN_ONE - (not usual), _MOST_HURRIED
-        )
+        self._spare = min(self._spare + passed / _SECONDS_TO_EARN_ONE - (not is_usual), _MOST_HURRIED)
         self._looked_at = seconds
         return True
 
-    @contextmanager
-    def looking(self) -> Iterator[None]:
-        self._looked_by_clock, started = self._clock(), self._cpu()
-        yield
-        self._costs = [*self._costs[-4:], self._cpu() - started]
+    def look_now(self, seconds: float) -> None:
+        self._looked_at, self._spare = seconds, _MOST_HURRIED
 
-    def slowdown(self, stretch: float) -> str | None:
+    def note(self, cost: float, wait: float) -> None:
+        """A look took `cost` seconds of the processor, and its answer came `wait` seconds after it was asked for."""
+        self._costs, self._waits = [*self._costs[-4:], cost], [*self._waits[-4:], wait]
+
+    def is_slow(self, stretch: float, waiting: float) -> bool:
+        """`waiting` is how long the look that is under way has taken so far."""
         # The first looks also pay for starting up.
-        seconds = max(SECONDS * stretch, self._rest if len(self._costs) > 2 else 0)
-        if seconds < _WORTH_SAYING * SECONDS:
-            return None
-        cause = "the farm is busy" if seconds == SECONDS * stretch else "this computer is slow"
-        return (
-            f"{cause}, so the second look comes about every {10 * math.ceil(seconds / 10)} s instead of {SECONDS:g} s, "
-            "and a small failure may be caught later"
-        )
+        usual = max(seconds_between(_usual(self._costs)), _usual(self._waits)) if len(self._costs) > 2 else 0
+        gap = max(usual, SECONDS * stretch, waiting / 2)
+        self._is_slow = gap >= (_SLOW_UNTIL if self._is_slow else _SLOW_FROM)
+        return self._is_slow
 
-    @property
-    def _cost(self) -> float:
-        return sorted(self._costs)[(len(self._costs) - 1) // 2] if self._costs else 0.0
 
-    @property
-    def _rest(self) -> float:
-        return min(self._cost / _SHARE, max(_LONGEST_SECONDS, self._cost / _MOST_SHARE))
+def _usual(seconds: list[float]) -> float:
+    return statistics.median_low(seconds or [0.0])

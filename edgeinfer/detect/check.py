@@ -78,6 +78,8 @@ class Scene:
     """How many times slower than planned a live watch runs. None in a replay, which must always end the same."""
     findings: list[Finding] = field(default_factory=list)
     """Of the looks and checks that have had this frame so far."""
+    rankings: list[np.ndarray] = field(default_factory=list)
+    """Maps of logits over the picture as it is shown, whose sum tells the second look where to look."""
 
 
 @dataclass(frozen=True)

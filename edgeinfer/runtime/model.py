@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from edgeinfer.runtime.likeness import Likeness
 from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
 from edgeinfer.runtime.novelty import Novelty
 from edgeinfer.runtime.numpy_ops import OPERATORS
+from edgeinfer.runtime.patches import NEIGHBOURS, PIXELS, POSITIONS, Patches, on_grid
 from edgeinfer.runtime.prediction import REVIEW_BELOW, Decision, Prediction
 from edgeinfer.runtime.scale import Scale, as_it_is, resized
 from edgeinfer.runtime.sharpness import Sharpness
@@ -67,6 +68,10 @@ class Model:
             self.tiles = fields.Tiles(**manifest["tiles"]) if "tiles" in manifest else None
             self.bit_depth: int | None = manifest.get("bit_depth")
             self.channels = Channels.parse(manifest.get("channels"))
+            self.patches: Patches | None = None
+            """For a second look that sees only chosen patches."""
+            if sparse := manifest.get("patches"):
+                self.patches = Patches(self.input, sparse["block"], sparse["blocks"], file.array(sparse["positions"]))
             self._stages = [
                 (stage["inputs"], stage["outputs"], build_stage(file, stage, self.backend, threads))
                 for stage in manifest["stages"]
@@ -76,7 +81,7 @@ class Model:
             """A slower and stronger detector in the same file."""
             if SECOND_LOOK in manifest:
                 inner = {"name": self.name, "labels": self.labels} | manifest[SECOND_LOOK]
-                if SECOND_LOOK in inner or "places" not in self._roles.keys() & inner["outputs"].keys():
+                if SECOND_LOOK in inner or self.patches or "places" not in self._roles.keys() & inner["outputs"].keys():
                     raise ValueError("it takes two looks, each with a score map")
                 self.second_look = Model(ModelFile(inner, file.members, file.origin), threads=threads, backend=backend)
             self.input_size = (self.second_look or self).input.size_for if self.is_for_prints else as_it_is
@@ -91,7 +96,7 @@ class Model:
         return self.thresholds, self.second_look.thresholds if self.second_look else None
 
     def _check_wiring(self) -> None:
-        written = {spec.name for spec in self._inputs}
+        written = {PIXELS, POSITIONS, NEIGHBOURS} if self.patches else {spec.name for spec in self._inputs}
         for reads, writes in [*(stage[:2] for stage in self._stages), (self._roles.values(), ())]:
             if missing := set(reads) - written:
                 raise ValueError(f"no stage writes {', '.join(sorted(missing))}")
@@ -233,9 +238,7 @@ class Model:
             mask = segmenting.mask_of(scaled, self.input, self.pixel_logits, is_fixed=bool(self.window))
             found = segmenting.summary(mask, rgb.shape[:2], self.labels, microns)
         else:
-            found = self.together(
-                self.of_whole(rgb), self.second_look.predict(rgb).places if self.second_look else None
-            )
+            found = self._of_both_looks(rgb, self.second_look) if self.second_look else self.of_whole(rgb)
         return self.likeness.checked(found, *self.likeness.measured(rgb))
 
     def _scan(self, size: tuple[int, ...]) -> fields.Scan:
@@ -243,10 +246,25 @@ class Model:
             return fields.PixelScan(size, self.input, self.likeness, self.labels, self.pixel_logits)
         return fields.TileScan(size, self.input, self.tiles, self.likeness, self.decision, self.of_whole)
 
-    def together(self, first: Prediction, second_map: np.ndarray | None) -> Prediction:
-        if first.places is None or second_map is None:
-            return first
-        return self.interpret({"places": score_map.merged(first.places, second_map)[None, None]})
+    def _of_both_looks(self, rgb: np.ndarray, second_look: Model) -> Prediction:
+        first = self.run(self.prepare(rgb))
+        second = second_look.look_after(rgb, ranking_in(first))
+        second_look.interpret(second)  # refuses scores that are not numbers
+        return self.interpret({"places": score_map.merged(first["places"][0, 0], second["places"][0, 0])[None, None]})
+
+    def look_after(self, rgb: np.ndarray, ranking: np.ndarray, passes: int = 1) -> dict[str, np.ndarray]:
+        """A second look's outputs for a picture on its own, which has only the first look's `ranking` to go by."""
+        if self.patches is None:
+            return self.run(self.prepare(rgb))
+        interest = score_map.stretched(ranking, self.patches.grid_for(*rgb.shape[:2]))
+        taken = np.zeros(interest.shape, bool)
+        return self.look_at(rgb, [self.patches.chosen(interest, taken) for _ in range(passes)])
+
+    def look_at(self, rgb: np.ndarray, passes: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Runs once for each list of cells. Score maps cover the picture, and `features` only the places seen."""
+        assert self.patches
+        runs, cells = [self.run(self.patches.inputs(rgb, one)) for one in passes], np.concatenate(passes)
+        return on_grid(runs, cells, self.patches.grid_for(*rgb.shape[:2]))
 
     def check_scale(self, microns_per_pixel: float | None) -> None:
         if microns_per_pixel is not None:
@@ -309,6 +327,11 @@ class Model:
                 raise EdgeinferError(f"{self.file.origin} does not give a map for each label")
             grid = maps[own] - np.delete(maps, own, 0).max(0)
         return found if grid is None else replace(found, places=grid)
+
+
+def ranking_in(outputs: dict[str, np.ndarray]) -> np.ndarray:
+    """Where a look's outputs advise looking: teaching can add places to that, but not take any away."""
+    return np.max([outputs[role][0, 0] for role in outputs.keys() & {"places", "base_places", "ranking"}], 0)
 
 
 def _as_rgb(picture: np.ndarray) -> np.ndarray:

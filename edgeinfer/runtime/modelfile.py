@@ -20,7 +20,7 @@ from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.files import write_atomically
 
 FORMAT = "edgeinfer-model"
-VERSION = 1
+VERSION = 2
 SECOND_LOOK = "second_look"
 MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_INDEX_BYTES = 2**20  # of the archive's list of members: room for 10,000
@@ -132,7 +132,9 @@ class ModelFile:
         write_atomically(path, self._packed())
 
     def _packed(self) -> bytes:
-        manifest = json.dumps({**self.manifest, "format": FORMAT, "version": VERSION}, indent=1).encode()
+        # A file states the oldest version that can run it, so that a lab's model opens on a device that is behind.
+        version = VERSION if "patches" in self.manifest.get(SECOND_LOOK, {}) else 1
+        manifest = json.dumps({**self.manifest, "format": FORMAT, "version": version}, indent=1).encode()
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, data in {_MANIFEST: manifest, **self.members}.items():

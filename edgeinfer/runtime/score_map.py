@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -23,6 +24,18 @@ def regridded(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         ((np.arange(new) + 0.5) * old / new).astype(int) for old, new in zip(grid.shape[-2:], shape, strict=True)
     )
     return grid[..., rows[:, None], columns]
+
+
+def stretched(grid: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Brought to `shape` smoothly, so that a peak stays a peak."""
+    down, across = (_linear_shares(old, new) for old, new in zip(grid.shape, shape, strict=True))
+    return down @ grid @ across.T
+
+
+@functools.lru_cache(maxsize=16)
+def _linear_shares(old: int, new: int) -> np.ndarray:
+    centres = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
+    return np.maximum(1 - np.abs(centres[:, None] - np.arange(old)), 0).astype(np.float32)
 
 
 def widened(grid: np.ndarray) -> np.ndarray:

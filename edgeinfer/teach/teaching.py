@@ -13,6 +13,7 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.runtime.model import DEFECT, Model
 from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile, array_bytes
+from edgeinfer.runtime.patches import UNSEEN_LOGIT
 from edgeinfer.runtime.score_map import pool
 from edgeinfer.sources.images import decode, encode_jpeg
 from edgeinfer.teach.head import Head, Places, fit_head
@@ -23,6 +24,7 @@ _EXAMPLE_SIDE = 640
 ANCHORS = "anchors.npy"  # rows of features, then the base model's logit, then 1 if the place is faulty
 SECOND_ANCHORS = f"{SECOND_LOOK}/{ANCHORS}"
 _FOLDS = 4
+_PASSES = 2  # more than a watch takes at once, since its blocks move from look to look
 _MOST_FALSE_ALARMS, _MOST_MISSES = 0.1, 0.5
 
 
@@ -75,7 +77,7 @@ def untaught(file: ModelFile) -> ModelFile:
     manifest = copy.deepcopy(file.manifest)
     if taught := manifest.pop("taught", None):
         manifest |= taught["base"]
-        manifest["stages"].pop()
+        manifest["stages"] = [stage for stage in manifest["stages"] if stage.get("kernel") != "place_head"]
     members = {name: data for name, data in file.members.items() if not name.startswith(("examples/", "head/"))}
     return ModelFile(manifest, members, file.origin)
 
@@ -91,10 +93,18 @@ def teach(
         raise EdgeinferError(f"there are {len(examples)} examples: teaching takes 1 to {MAX_EXAMPLES}")
     defects = np.array([example.label == DEFECT for example in examples])
     looks = [_Look(model, ANCHORS), *([_Look(model.second_look, SECOND_ANCHORS)] if model.second_look else [])]
+    first, ranker = looks[0], None
+    steps = len(examples) * len(looks)
     for done, example in enumerate(examples):
-        progress(done / len(examples))
-        for look in looks:
-            look.add(example)
+        progress(done / steps)
+        first.add(example)
+    if model.second_look and model.second_look.patches and defects.any():
+        # The second look can learn, and later find, a new kind of failure only where it is sent to look.
+        ranker = first.fit(np.ones_like(defects), defects)
+    for second in looks[1:]:
+        for done, (example, frame, grid) in enumerate(zip(examples, first.frames, first.grids, strict=True)):
+            progress((len(examples) + done) / steps)
+            second.add(example, np.maximum(frame.logits, ranker.correct(frame) if ranker else -np.inf).reshape(grid))
 
     def fit(chosen: np.ndarray) -> list[Head]:
         # Failures are left to the stronger features: weak ones would learn a shape or a colour from them.
@@ -114,7 +124,7 @@ def teach(
     before = _errors(np.any([[pool(frame.logits) > 0 for frame in look.frames] for look in looks], 0), defects)
     ok, defect = int((~defects).sum()), int(defects.sum())
     lesson = Lesson(ok, defect, before, after, _doubt(ok, defect, before, after))
-    return _packed(untaught(model.file), fit(np.ones_like(defects)), examples, lesson), lesson
+    return _packed(untaught(model.file), fit(np.ones_like(defects)), ranker, examples, lesson), lesson
 
 
 class _Look:
@@ -124,12 +134,17 @@ class _Look:
         self._model, table = model, model.file.array(anchors).astype(np.float32)
         self._anchors, self._faulty_anchors = Places(table[:, :-2], table[:, -2]), table[:, -1] > 0
         self.frames: list[Places] = []
+        self.grids: list[tuple[int, ...]] = []
 
-    def add(self, example: Example) -> None:
-        model = self._model
-        outputs = model.run(model.prepare(decode(example.jpeg, model.input.size_for)))
+    def add(self, example: Example, ranking: np.ndarray | None = None) -> None:
+        """A second look is given the first one's `ranking`."""
+        model, rgb = self._model, decode(example.jpeg, self._model.input.size_for)
+        outputs = model.run(model.prepare(rgb)) if ranking is None else model.look_after(rgb, ranking, _PASSES)
         features = outputs["features"][0].reshape(len(outputs["features"][0]), -1).T
-        self.frames.append(Places(features.astype(np.float16), outputs.get("base_places", outputs["places"]).ravel()))
+        logits = outputs.get("base_places", outputs["places"])[0, 0]
+        seen = logits[logits > UNSEEN_LOGIT] if model.patches else logits.ravel()
+        self.frames.append(Places(features.astype(np.float16), seen))
+        self.grids.append(logits.shape)
 
     def fit(self, chosen: np.ndarray, defects: np.ndarray) -> Head:
         if not chosen.any():
@@ -153,27 +168,31 @@ def _doubt(ok: int, defect: int, before: Errors, after: Errors | None) -> str | 
     return None
 
 
-def _packed(base: ModelFile, heads: list[Head], examples: list[Example], lesson: Lesson) -> ModelFile:
+def _packed(
+    base: ModelFile, heads: list[Head], ranker: Head | None, examples: list[Example], lesson: Lesson
+) -> ModelFile:
     manifest = base.manifest
     names = [f"examples/{hashlib.sha256(example.jpeg).hexdigest()[:20]}.jpg" for example in examples]
     members = base.members | {name: example.jpeg for name, example in zip(names, examples, strict=True)}
 
-    def with_head(look: dict[str, Any], head: Head, folder: str) -> dict[str, Any]:
+    def with_head(look: dict[str, Any], head: Head, folder: str, role: str = "places") -> dict[str, Any]:
         outputs, parameters = look["outputs"], {"weights": f"{folder}weights.npy", "bias": f"{folder}bias.npy"}
         members[parameters["weights"]] = array_bytes(head.weights)
         members[parameters["bias"]] = array_bytes(np.array(head.bias, np.float32))
         stage = {
             "kind": "kernel",
             "kernel": "place_head",
-            "inputs": [outputs["features"], outputs["places"]],
-            "outputs": ["taught_places"],
+            "inputs": [outputs["features"], base_places := outputs.get("base_places", outputs["places"])],
+            "outputs": [f"taught_{role}"],
             "parameters": parameters,
         }
-        roles = {"places": "taught_places", "base_places": outputs["places"]}
+        roles = {role: f"taught_{role}", "base_places": base_places}
         return {"stages": [*look["stages"], stage], "outputs": outputs | roles}
 
     changes = {"name": f"{manifest['name']}, taught", "may_pause": lesson.doubt is None, "results": asdict(lesson)}
     changes |= with_head(manifest, heads[0], "head/")
+    if ranker:
+        changes |= with_head(changes, ranker, "head/ranking/", "ranking")
     if second := manifest.get(SECOND_LOOK):
         changes[SECOND_LOOK] = second | with_head(second, heads[1], f"head/{SECOND_LOOK}/")
     taught = {

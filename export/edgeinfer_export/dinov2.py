@@ -1,4 +1,4 @@
-"""DINOv2-small, the backbone of the second look and the classifier, as an ONNX graph for pictures of any shape."""
+"""DINOv2-small, the backbone of the second look and the classifier, as an ONNX graph: for pictures or chosen patches."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edgeinfer.files import write_atomically
 from edgeinfer.runtime.inputs import ImageInput
+from edgeinfer.runtime.patches import PIXELS, POSITIONS
 from edgeinfer.sources.images import read_image
 from edgeinfer_export.packing import OPSET
 from edgeinfer_export.pretrained import IMAGENET_MEAN, IMAGENET_STD, pretrained_weights
@@ -22,6 +23,7 @@ PRETRAINED = "facebook/dinov2-small"
 PATCH, WIDTH = 14, 384
 INPUT = ImageInput("image", 20 * PATCH, 35 * PATCH, PATCH, IMAGENET_MEAN, IMAGENET_STD, bicubic=True)
 TAPS = (4, 6, 8)  # the blocks whose outputs describe a patch. The last blocks lose sight of thin strands.
+_EMBEDDING = "embeddings.patch_embeddings.projection"
 _HEADS, _TRAINED_GRID = 6, 37
 _LARGEST_WEIGHT = 63  # seven bits, because x86 without VNNI saturates on eight
 
@@ -46,14 +48,16 @@ class Graph:
         self._constants.append(numpy_helper.from_array(array, f"c{len(self._constants)}"))
         return self._constants[-1].name
 
-    def finished(self, inputs: dict[str, int], outputs: list[str]) -> onnx.ModelProto:
-        """`inputs` gives each input's channels."""
+    def finished(self, inputs: dict[str, int | tuple[int, ...]], outputs: list[str]) -> onnx.ModelProto:
+        """`inputs` gives each input's shape or, for a picture of any size, its channels."""
         graph = helper.make_graph(
             self._nodes,
             "second_look",
             [
-                helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, n, "height", "width"])
-                for name, n in inputs.items()
+                helper.make_tensor_value_info(
+                    name, TensorProto.FLOAT, shape if isinstance(shape, tuple) else (1, shape, "height", "width")
+                )
+                for name, shape in inputs.items()
             ],
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             self._constants,
@@ -68,7 +72,7 @@ def session_of(graph: onnx.ModelProto) -> onnxruntime.InferenceSession:
 
 
 def float32_backbone(taps: tuple[int, ...]) -> onnx.ModelProto:
-    return _Backbone(_weights(), taps, None).graph.finished({"image": 3}, ["patches"])
+    return _Backbone(_weights(), taps, None).for_pictures()
 
 
 def _weights() -> dict[str, np.ndarray]:
@@ -77,11 +81,26 @@ def _weights() -> dict[str, np.ndarray]:
 
 def int8_backbone(pictures: list[np.ndarray], taps: tuple[int, ...] = TAPS) -> onnx.ModelProto:
     """From `image` to `patches`, (1, len(taps) * WIDTH, rows, columns). The pictures show each channel's range."""
-    exact = _Backbone(weights := _weights(), taps, None)
+    weights = _weights()
+    return _Backbone(weights, taps, _ranges(weights, pictures, taps)).for_pictures()
+
+
+def int8_patch_backbone(pictures: list[np.ndarray], count: int, taps: tuple[int, ...] = TAPS) -> onnx.ModelProto:
+    """From the pixels and positions of `count` chosen patches to `patches`, (1, count, len(taps) * WIDTH)."""
+    weights = _weights()
+    return _Backbone(weights, taps, _ranges(weights, pictures, taps)).for_patches(count)
+
+
+def position_embeddings() -> np.ndarray:
+    return _weights()["embeddings.position_embeddings"][0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, WIDTH)
+
+
+def _ranges(weights: dict[str, np.ndarray], pictures: list[np.ndarray], taps: tuple[int, ...]) -> dict[str, np.ndarray]:
+    """Samples of what each linear layer reads."""
+    (exact := _Backbone(weights, taps, None)).for_pictures()
     session = session_of(exact.graph.finished({"image": 3}, list(exact.quantizable.values())))
     runs = [[x[0] for x in session.run(None, {"image": INPUT.at_size(rgb, (16 * PATCH,) * 2)})] for rgb in pictures]
-    samples = dict(zip(exact.quantizable, map(np.concatenate, zip(*runs, strict=True)), strict=True))
-    return _Backbone(weights, taps, samples).graph.finished({"image": 3}, ["patches"])
+    return dict(zip(exact.quantizable, map(np.concatenate, zip(*runs, strict=True)), strict=True))
 
 
 class Describer:
@@ -96,7 +115,11 @@ class Describer:
     def patches(self, rgb: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """int8 (rows, columns, channels), in units of STEP."""
         features = self.session.run(None, {"image": INPUT.at_size(rgb, size)})[0][0].transpose(1, 2, 0)
-        return np.ascontiguousarray(np.clip(np.rint(features / self.STEP), -127, 127), np.int8)
+        return self.as_bytes(features)
+
+    @classmethod
+    def as_bytes(cls, features: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(np.clip(np.rint(features / cls.STEP), -127, 127), np.int8)
 
 
 def cached_describer(pictures: Sequence[Path], cache: Path) -> Describer:
@@ -112,20 +135,33 @@ class _Backbone:
         self, weights: dict[str, np.ndarray], taps: tuple[int, ...], samples: dict[str, np.ndarray] | None
     ) -> None:
         """With `samples` of what each linear layer reads, those layers are int8."""
-        self.graph, self._weights, self._samples = Graph(), weights, samples
+        self.graph, self._weights, self._taps, self._samples = Graph(), weights, taps, samples
         self.quantizable: dict[str, str] = {}
+
+    def for_pictures(self) -> onnx.ModelProto:
         add = self.graph.add
-        patches = add("Conv", "image", *self._pair("embeddings.patch_embeddings.projection"), strides=[PATCH] * 2)
+        patches = add("Conv", "image", *self._pair(_EMBEDDING), strides=[PATCH] * 2)
         grid = add("Shape", patches, start=2)
         x = add("Transpose", add("Reshape", add("Add", patches, self._positions(grid)), [1, WIDTH, -1]), perm=[0, 2, 1])
+        x = add("Transpose", self._encoded(x), perm=[0, 2, 1])
+        add("Reshape", x, add("Concat", [1, -1], grid, axis=0), outputs=["patches"])
+        return self.graph.finished({"image": 3}, ["patches"])
+
+    def for_patches(self, count: int) -> onnx.ModelProto:
+        add, (weight, bias) = self.graph.add, self._pair(_EMBEDDING)
+        x = add("Add", add("MatMul", PIXELS, weight.transpose(2, 3, 1, 0).reshape(-1, WIDTH)), bias)
+        self._encoded(add("Add", x, POSITIONS), ["patches"])
+        return self.graph.finished({PIXELS: (1, count, 3 * PATCH**2), POSITIONS: (1, count, WIDTH)}, ["patches"])
+
+    def _encoded(self, x: str, outputs: list[str] | None = None) -> str:
+        add, weights = self.graph.add, self._weights
         first = weights["embeddings.cls_token"] + weights["embeddings.position_embeddings"][:, :1]
         x, tapped = add("Concat", first, x, axis=1), []
-        for block in range(max(taps)):
+        for block in range(max(self._taps)):
             x = self._feed_forward(self._attend(x, f"encoder.layer.{block}"), f"encoder.layer.{block}")
-            if block + 1 in taps:
+            if block + 1 in self._taps:
                 tapped.append(self._normed(x))
-        x = add("Transpose", add("Slice", add("Concat", *tapped, axis=2), [1], [2**31], [1]), perm=[0, 2, 1])
-        add("Reshape", x, add("Concat", [1, -1], grid, axis=0), outputs=["patches"])
+        return add("Slice", add("Concat", *tapped, axis=2), [1], [2**31], [1], outputs=outputs)
 
     def _positions(self, grid: str) -> str:
         """The trained positions, interpolated linearly to this picture's rows and columns."""

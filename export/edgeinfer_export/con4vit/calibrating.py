@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
-from edgeinfer.detect.check import DETECTOR, Finding
-from edgeinfer.detect.judge import Verdict
+from edgeinfer.detect.check import DETECTOR, Finding, Models, Situation
+from edgeinfer.detect.judge import Judge, Verdict
+from edgeinfer.detect.looks import FirstLook, SecondLook
 from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
 from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.opening import TIMELAPSE_SECONDS, replay
 from edgeinfer_export.datasets import Still, WholePrint
 from edgeinfer_export.evaluation.replay import CheckReplay
 
+Timeline = list[tuple[float, np.ndarray]]
 _FALSE_ALARM_RATE = 0.015
 # In logits. A pause needs more than a warning does, and more than the worst healthy print has ever shown.
 _LEAST_TO_PAUSE, _MARGIN = 0.5, 1.0
@@ -33,22 +37,32 @@ def centring(healthy: Iterable[np.ndarray]) -> float:
     return -max(float(np.quantile([pool(score_map) for score_map in healthy], 1 - _FALSE_ALARM_RATE)), 0)
 
 
-def alarm_thresholds(look: Model, prints: list[WholePrint]) -> dict[str, float]:
-    levels = [
-        _pausing_level(look, whole) + (_MARGIN_BEFORE_ONSET if whole.defect else _MARGIN)
-        for whole in prints
-        if not whole.defect or whole.onset_frame
-    ]
-    return {"warn": 0.5, "defect": round(probability(max([*levels, _LEAST_TO_PAUSE]) if levels else _MARGIN), 3)}
+def set_thresholds(file: ModelFile, prints: list[WholePrint]) -> None:
+    """For each of its looks, from the score maps that a watch gets of these prints."""
+    model, sound = Model(file), [whole for whole in prints if not whole.defect or whole.onset_frame]
+    timelines = [timelines_of(model, whole, whole.onset_frame if whole.defect else None) for whole in sound]
+    for name, look in ((FirstLook.name, file.manifest), (SecondLook.name, file.manifest.get(SECOND_LOOK, {}))):
+        levels = [
+            pausing_level(maps[name]) + (_MARGIN_BEFORE_ONSET if whole.defect else _MARGIN)
+            for whole, maps in zip(sound, timelines, strict=True)
+            if maps[name]
+        ]
+        level = max([*levels, _LEAST_TO_PAUSE]) if levels else _MARGIN
+        look["thresholds"] = {"warn": 0.5, "defect": round(probability(level), 3)}
 
 
-def _pausing_level(look: Model, whole: WholePrint) -> float:
-    """The highest threshold, as a logit, at which this print would be paused while it is healthy."""
-    frames = replay(whole.path, whole.seconds_per_frame or TIMELAPSE_SECONDS)
-    timeline = [
-        (seconds, look.run(look.prepare(frame.rgb(look.input.size_for)))["places"][0, 0])
-        for _, seconds, frame in islice(frames, whole.onset_frame if whole.defect else None)
-    ]
+def timelines_of(model: Model, whole: WholePrint, frames: int | None = None) -> dict[str, Timeline]:
+    judge, situation = Judge(only_looks=True), Situation(WatchSpec(), Models(model))
+    timelines: dict[str, Timeline] = defaultdict(list)
+    for _, seconds, frame in islice(replay(whole.path, whole.seconds_per_frame or TIMELAPSE_SECONDS), frames):
+        for finding in judge.judge(frame, seconds, situation).findings:
+            assert finding.places is not None
+            timelines[finding.check].append((seconds, finding.places))
+    return timelines
+
+
+def pausing_level(timeline: Timeline) -> float:
+    """The highest threshold, as a logit, at which these score maps would pause a print."""
     for level in np.arange(round(max(pool(score_map) for _, score_map in timeline), 1), -_MARGIN, -0.1):
         watch, zero = CheckReplay(), min(level, 0)
         for seconds, score_map in timeline:

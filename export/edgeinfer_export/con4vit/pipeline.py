@@ -11,12 +11,13 @@ import torch
 
 from edgeinfer import __version__
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.model import Model, ranking_in
 from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile
 from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.images import read_image
 from edgeinfer_export import dinov2
 from edgeinfer_export.con4vit import calibrating, detector, distilling, exporting, lessons, paper, second_look, teacher
+from edgeinfer_export.con4vit.glances import Glancer
 from edgeinfer_export.con4vit.network import DETECTOR_INPUT, Detector, PaperNetwork, light_detector
 from edgeinfer_export.con4vit.sampler import Sampler
 from edgeinfer_export.con4vit.second_look_file import with_second_look
@@ -82,7 +83,7 @@ def _calibrated(
         network.encoder.shift(calibrating.centring(network(image)[0].numpy() for image in images))
     file = exporting.detector_file(network, crops, name)
     exporting.add_anchors(file, network, crops)
-    file.manifest["thresholds"] = calibrating.alarm_thresholds(Model(file), dev_prints)
+    calibrating.set_thresholds(file, dev_prints)
     file.manifest["results"] = exporting.checked(file, lambda image: probability(pool(network(image)[0].numpy())), dev)
     return file
 
@@ -126,16 +127,18 @@ def second_look_configuration(
     cache: Path,
 ) -> ModelFile:
     """`first` with a new second look. Both looks' thresholds are set again."""
-    located = teacher.locate(teacher.usable(train), cache)
-    sets = second_look.described(located, recipe, cache)
-    head, describer = second_look.train(sets, run), located.describer
-    healthy = [read_image(still.path) for still in calibrating.healthy_frames(_of_the_bed(dev))]
-    head.shift(calibrating.centring(second_look.score_map(head, describer, rgb, cache) for rgb in healthy))
-    file = with_second_look(first, describer.graph, head, sets[0])
-    model, inner = Model(file), file.manifest[SECOND_LOOK]
-    assert model.second_look
-    file.manifest["thresholds"] = calibrating.alarm_thresholds(model, dev_prints)
-    inner["thresholds"] = calibrating.alarm_thresholds(model.second_look, dev_prints)
+    located, first_look = teacher.locate(teacher.usable(train), cache), Model(first)
+    glancer = Glancer(first_look, [still.path for still in located.stills], cache)
+    crops = glancer.at_crops(second_look.examples(located, recipe.rendered, cache), recipe.crops)
+    head = second_look.train(crops, glancer.at_photographs(located), run)
+    uncentred = Model(with_second_look(first, glancer, head, crops)).second_look
+    assert uncentred
+    healthy = (read_image(still.path) for still in calibrating.healthy_frames(_of_the_bed(dev)))
+    seen = (uncentred.look_after(rgb, ranking_in(first_look.run(first_look.prepare(rgb)))) for rgb in healthy)
+    head.shift(calibrating.centring(outputs["places"] for outputs in seen))
+    file = with_second_look(first, glancer, head, crops)
+    calibrating.set_thresholds(file, dev_prints)
+    inner = file.manifest[SECOND_LOOK]
     inner["provenance"] = _provenance(train, run) | {"pretrained": dinov2.PRETRAINED} | asdict(recipe)
     compared = [read_image(still.path) for still in dev[:: -(-len(dev) // _STILLS_ON_BOTH_BACKENDS)]]
     inner["results"] = {"backend_largest_score_gap": round(backend_gap(file, compared), 4)}

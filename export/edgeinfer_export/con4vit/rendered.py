@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 
 import cv2
@@ -24,15 +25,18 @@ def rendered(
 ) -> list[TrainingPicture]:
     """`young` gives larger pictures of faults that have only just begun, in which a lone strand counts."""
     examples, size, ages = [], (400, 300) if young else (320, 240), (0.015, 0.16) if young else (0.04, 0.25)
+    is_clump = fault == "clump"
+    ages = (0.12, 0.25) if is_clump else ages
     for seed in tqdm(seeds, f"rendering {fault}", disable=None):
         rng = np.random.default_rng([seed, 7])
         backdrop = backdrops[rng.integers(len(backdrops))] if backdrops and rng.random() < 0.6 else None
         photo = None if backdrop is None else backdrop.rgb
 
         def render(seed: int = seed, photo: np.ndarray | None = photo, rng: np.random.Generator = rng) -> np.ndarray:
-            onset = rng.uniform(0.1, 0.75)
-            scene = Print(seed, material, fault, onset=onset, size=size, backdrop=photo, lookalikes=lookalikes)
-            healthy = Print(seed, material, size=size, backdrop=photo, lookalikes=lookalikes)
+            onset = rng.uniform(0.02, 0.4) if is_clump else rng.uniform(0.1, 0.75)
+            edge = is_clump and photo is None
+            made = functools.partial(Print, size=size, backdrop=photo, lookalikes=lookalikes, from_the_edge=edge)
+            scene, healthy = made(seed, material, fault, onset=onset), made(seed, material)
             frames = healthy.frame(rng.uniform(0.03, 1)), scene.frame(onset + rng.uniform(*ages))
             return np.stack([np.dstack([frame.rgb, frame.faults]) for frame in frames])
 
@@ -48,6 +52,12 @@ def rendered(
             )
         )
     return examples
+
+
+def clumps(seeds: range, backdrops: list[TrainingPicture], cache: Path) -> list[TrainingPicture]:
+    """Most are on a bright bed, seen from its edge."""
+    drawn = rendered("filament", "clump", seeds[len(seeds) // 2 :], [], cache, young=True)
+    return drawn + rendered("filament", "clump", seeds[: len(seeds) // 2], backdrops, cache, young=True)
 
 
 def young_faults(seeds: range, backdrops: list[TrainingPicture], cache: Path) -> list[TrainingPicture]:

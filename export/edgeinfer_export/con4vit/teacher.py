@@ -48,9 +48,7 @@ def photograph(still: Still, longest_side: int = 400) -> np.ndarray:
 
 @dataclass
 class Located:
-    describer: Describer
     stills: list[Still]
-    patches: np.ndarray  # int8 (stills, GRID, GRID, channels)
     chances: np.ndarray  # of a fault in each patch; 0 outside the outline
     outlines: np.ndarray  # the patches that may hold the fault: all of them if its publisher drew none
 
@@ -88,7 +86,7 @@ def locate(stills: list[Still], cache: Path) -> Located:
     for held_out in folds(groups, failed, _FOLDS):
         head = _fit(deepest, torch.from_numpy(outlines).flatten(1), failed & ~held_out, ~failed & ~held_out, groups)
         chances[held_out] = _chances(head, deepest[held_out])
-    return Located(describer, stills, patches, chances * outlines, outlines)
+    return Located(stills, chances * outlines, outlines)
 
 
 def _outlined(file: Path | None) -> np.ndarray:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer_export.con4vit.examples import TrainingPicture
 from edgeinfer_export.con4vit.sampler import Sampler, captioned, crop, degrade, paste, place_labels
 from edgeinfer_export.dinov2 import INPUT, PATCH
@@ -17,6 +18,11 @@ SIDE = 16 * PATCH
 
 
 class Views(Sampler):
+    def __init__(self, examples: list[TrainingPicture], judged: ImageInput = INPUT, poor_light: float = 0.2) -> None:
+        """Crops are drawn at about the scale at which `judged` shows a picture."""
+        super().__init__(examples)
+        self._area, self._poor_light = judged.height * judged.width, poor_light
+
     def one(self, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         """A crop of an example, and its labels."""
         rgb, marks = self.drawn(rng, SIDE)
@@ -28,31 +34,31 @@ class Views(Sampler):
         example = self._examples[index]
         if self._scenes and rng.random() < self._pasting * (0.4 if "rendered" in example.kind else 1):
             scene = self._scenes[rng.integers(len(self._scenes))]
-            backdrop, _ = crop(rng, scene, side, _scale(rng, scene))
+            backdrop, _ = crop(rng, scene, side, self._scale(rng, scene))
             rgb, marks = paste(rng, example, backdrop, int(_between(rng, 40, 160)), 0.14)
         else:
-            rgb, marks = crop(rng, example, side, _scale(rng, example))
+            rgb, marks = crop(rng, example, side, self._scale(rng, example))
         rgb = np.ascontiguousarray(captioned(rng, rgb) if rng.random() < 0.1 else rgb)
-        if rng.random() < 0.2:
+        if rng.random() < self._poor_light:
             rgb = _in_poor_light(rng, rgb)
         # A small or soft camera's frames are enlarged for the second look, noise and all.
         small = round(side * rng.uniform(0.6, 0.9)) if rng.random() < 0.35 else side
         rgb = degrade(rng, cv2.resize(rgb, (small, small), interpolation=cv2.INTER_AREA))
         return rgb, marks
 
+    def _scale(self, rng: Generator, example: TrainingPicture) -> float:
+        return math.sqrt(self._area / example.rgb[..., 0].size) * _between(rng, 0.6, 1.35)
+
 
 def _between(rng: Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def _scale(rng: Generator, example: TrainingPicture) -> float:
-    as_judged = math.sqrt(INPUT.height * INPUT.width / example.rgb[..., 0].size)
-    return as_judged * _between(rng, 0.6, 1.35)
-
-
 def _in_poor_light(rng: Generator, rgb: np.ndarray) -> np.ndarray:
-    """Under coloured LEDs, or dim."""
-    if rng.random() < 0.6:
+    """Under coloured LEDs, or dim, or both."""
+    if is_tinted := rng.random() < 0.65:
         lamp = rng.permutation([1, rng.uniform(0.1, 1), rng.uniform(0.1, 0.5)])
-        return ((0.6 * rgb + 0.4 * rgb.max(2, keepdims=True)) * lamp).astype(np.uint8)
+        rgb = ((0.6 * rgb + 0.4 * rgb.max(2, keepdims=True)) * lamp).astype(np.uint8)
+    if is_tinted and rng.random() < 0.5:
+        return rgb
     return through_webcam(rgb, rng, exposure=rng.uniform(0.3, 0.6), noise=rng.uniform(0, 4))

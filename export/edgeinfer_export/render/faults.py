@@ -48,6 +48,15 @@ def tangle(rng: Generator, start: np.ndarray, colour: np.ndarray, radius: float,
     return Beads.of(path, thickness, colour, faulty=True)
 
 
+def clump(rng: Generator, start: np.ndarray, colour: np.ndarray, radius: float) -> Beads:
+    """A short strand that has curled up on itself, as when a first layer does not stick."""
+    step, bend_radius = 0.3, rng.uniform(0.9, 3)
+    memory, width = np.exp(-step / bend_radius), rng.uniform(4, 11)
+    kicks = rng.normal(0, step / bend_radius * np.sqrt((1 - memory**2) / 2), (int(width * rng.uniform(70, 220)), 3))
+    reach = width * np.array([1, rng.uniform(0.5, 1), rng.uniform(0.4, 0.9)])
+    return Beads.of(_wander(kicks, start * (1, 1, 0) + (0, 0, 1), reach, step, memory), radius, colour, faulty=True)
+
+
 def blob(rng: Generator, start: np.ndarray, colour: np.ndarray) -> Beads:
     """Molten plastic piling up round the nozzle."""
     reach = rng.uniform(5, 11, 3)

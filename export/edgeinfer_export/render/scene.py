@@ -13,7 +13,7 @@ from edgeinfer_export.render.beads import Beads, Lighting, Pinhole, draw_beads, 
 from edgeinfer_export.render.optics import through_webcam
 
 FAULTS = {
-    "filament": ("spaghetti", "detached", "blob", "layer_shift"),
+    "filament": ("spaghetti", "detached", "blob", "layer_shift", "clump"),
     "paste": ("slump", "gap", "smear", "spaghetti"),
 }
 _SUPERSAMPLING = 2
@@ -41,8 +41,12 @@ class Print:
         lookalikes: bool = True,
         strand: float | None = None,
         stringy: bool = False,
+        from_the_edge: bool = False,
     ) -> None:
-        """`backdrop` is a photograph to print in front of. `lookalikes` adds lattices, supports, cables and clips."""
+        """`backdrop` is a photograph to print in front of. `lookalikes` adds lattices, supports, cables and clips.
+
+        `from_the_edge` puts the camera just above a bright bed.
+        """
         if fault is not None and fault not in FAULTS[material]:
             raise EdgeinferError(f"{material} has no fault {fault!r}: choose from {', '.join(FAULTS[material])}")
         self._seed, self._fault, self._onset, self._growth, self._size = seed, fault, onset, growth, size
@@ -52,7 +56,7 @@ class Print:
         self._camera = Pinhole(
             width,
             height,
-            elevation=np.radians(rng.uniform(8, 55)),
+            elevation=np.radians(rng.uniform(*((4, 16) if from_the_edge else (8, 55)))),
             azimuth=rng.uniform(-0.6, 0.6),
             field=np.exp(rng.uniform(np.log(110), np.log(300))),
             origin=(rng.uniform(0.3, 0.7), rng.uniform(0.55, 0.8)),
@@ -75,6 +79,8 @@ class Print:
         self._bed_travel = rng.choice([0, 22])
         if backdrop is None:
             self._room, self._bed = machine.room(rng, self._camera), machine.bed_texture(rng)
+            if from_the_edge and self._bed.mean() < 0.55:
+                self._bed = np.abs(self._bed) ** np.float32(0.3)
             self._on_bed += [machine.clips(rng)] if lookalikes and rng.random() < 0.4 else []
         else:
             self._room, self._bed = cv2.resize(backdrop, (width, height)).astype(np.float32) / 255, np.empty(0)
@@ -127,6 +133,9 @@ class Print:
                 return paste.gap(rng, self._part.walls, len(sound), len(self._healthy(time)))
             case "smear":
                 added = paste.smear(rng, sound)
+            case "clump":
+                beside = top + np.append(rng.normal(0, (18, 6)) - (0, 16), 0)
+                added = faults.clump(rng, beside, self._colour, rng.uniform(0.2, 0.42))
             case "blob":
                 added = faults.blob(rng, top, self._colour)
             case _:
