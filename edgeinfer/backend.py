@@ -1,4 +1,4 @@
-"""The choice between the fast path (ONNX Runtime and Numba) and the portable one (NumPy alone)."""
+"""The choice of back end: ONNX Runtime and Numba on 64 bits, ncnn on 32, and NumPy alone where those do not load."""
 
 from __future__ import annotations
 
@@ -9,14 +9,27 @@ import os
 from edgeinfer.errors import EdgeinferError
 
 VARIABLE = "EDGEINFER_BACKEND"
+_ALLOWED = {"auto": ("onnxruntime", "numba", "ncnn"), "ncnn": ("ncnn",), "numpy": ()}
+
+
+def chosen() -> str:
+    """What runs a model's graphs."""
+    found = next((module for module in ("onnxruntime", "ncnn") if accelerated_by(module)), "numpy")
+    if _choice() == "ncnn" != found:
+        raise EdgeinferError(f"{VARIABLE} is 'ncnn', which does not load: run `pip install ncnn`, or unset it")
+    return found
 
 
 def accelerated_by(module: str) -> bool:
-    """Whether to use `module`, "numba" or "onnxruntime". It is imported only if the answer may be yes."""
+    """Whether to use `module`: "numba", "onnxruntime" or "ncnn". It is imported only if the answer may be yes."""
+    return module in _ALLOWED[_choice()] and _imports(module)
+
+
+def _choice() -> str:
     choice = os.environ.get(VARIABLE, "").strip().lower() or "auto"
-    if choice not in ("auto", "numpy"):
-        raise EdgeinferError(f"{VARIABLE} is {choice!r}: use auto or numpy")
-    return choice == "auto" and _imports(module)
+    if choice not in _ALLOWED:
+        raise EdgeinferError(f"{VARIABLE} is {choice!r}: use auto, ncnn or numpy")
+    return choice
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 #   scripts/arm-python.sh cortex-a72 script.py
 #   scripts/arm-python.sh armhf -m pytest tests/runtime/test_on_device.py
 # cortex-a53 (Pi 3), cortex-a72 (Pi 4) and cortex-a76 (Pi 5) are 64-bit, with Numba and ONNX Runtime.
-# armhf is 32-bit like OctoPi, with Debian's NumPy and Pillow only.
+# armhf is 32-bit like OctoPi, with ncnn, and Debian's NumPy and Pillow.
 # The first run unpacks packages under .arm64/ or .armhf/, and changes nothing else on the host.
 set -eu
 
@@ -26,10 +26,13 @@ if [ $arch = arm64 ]; then
     qemu=qemu-aarch64-static
     debs="python3.11 libstdc++6 libgomp1"
     wheels="numpy pillow numba onnxruntime pytest"
+    platforms="--platform manylinux2014_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux_2_28_aarch64"
 else
     qemu=qemu-arm-static
-    debs="python3.11 python3-numpy python3-pil"
-    wheels="pytest"
+    debs="python3.11 python3-numpy python3-pil libstdc++6"
+    # PyPI has no NumPy for armhf, so pip must not follow ncnn's requirements, and pytest's are named here.
+    wheels="ncnn pytest iniconfig packaging pluggy pygments"
+    platforms="--platform manylinux_2_31_armv7l --no-deps"
 fi
 command -v $qemu >/dev/null || {
     echo "$qemu is missing: run \`sudo apt-get install qemu-user-static\`" >&2
@@ -54,10 +57,8 @@ if [ "$(cat "$home/installed" 2>/dev/null)" != "$debs $wheels" ]; then
         dpkg-deb --extract "$deb" "$home/root"
     done
     rm -rf "$home/apt"
-    # pytest is pure Python, so the same platform tags serve armhf.
     "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --no-warn-conflicts --target "$home/site" \
-        --only-binary=:all: --python-version 3.11 --platform manylinux2014_aarch64 \
-        --platform manylinux_2_27_aarch64 --platform manylinux_2_28_aarch64 $wheels >&2
+        --only-binary=:all: --python-version 3.11 $platforms $wheels >&2
     echo "$debs $wheels" >"$home/installed"
 fi
 

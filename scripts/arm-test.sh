@@ -13,7 +13,7 @@ for cpu in "$@"; do
     echo "== $cpu, emulated"
     # An emulated process cannot start another, and other folders' fixtures need packages that are not there.
     scripts/arm-python.sh "$cpu" -m pytest -q -p no:cacheprovider --noconftest --ignore tests/kernels/test_startup.py \
-        tests/kernels tests/runtime/test_on_device.py || failed="$failed $cpu"
+        tests/kernels tests/runtime/test_ncnn.py tests/runtime/test_on_device.py || failed="$failed $cpu"
 done
 [ -z "$failed" ] || {
     echo "Failed on:$failed" >&2

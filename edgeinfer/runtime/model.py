@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeinfer.backend import accelerated_by
+from edgeinfer.backend import chosen
 from edgeinfer.errors import EdgeinferError, one_line, require_range
 from edgeinfer.runtime import fields, score_map, segmenting, slides
 from edgeinfer.runtime.inputs import ImageInput
@@ -38,7 +38,7 @@ _MICROSCOPIC, _MANY_PATCHES = 2.0, 4  # microns a pixel; times the input's side
 class Model:
     def __init__(self, file: ModelFile, *, threads: int = 1, backend: str | None = None) -> None:
         self.file = file
-        self.backend = backend or ("onnxruntime" if accelerated_by("onnxruntime") else "numpy")
+        self.backend = backend or chosen()
         self.turn: Callable[[], AbstractContextManager[object]] = nullcontext
         """Held round each run of the network, where watches share the processor."""
         manifest = file.manifest

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.kernels.stages import STAGES
 from edgeinfer.runtime.modelfile import ModelFile
-from edgeinfer.runtime.numpy_graph import NumpyGraph
+from edgeinfer.runtime.numpy_graph import NumpyGraph, Rewrite
 from edgeinfer.runtime.score_map import place_head
 
 Stage = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
@@ -25,13 +26,20 @@ def build_stage(file: ModelFile, stage: dict[str, Any], backend: str, threads: i
             return _onnxruntime_stage(graph, stage["inputs"], stage["outputs"], threads)
         if "numpy_lacks" in stage:
             raise EdgeinferError(f"{file.origin} runs only on ONNX Runtime: {stage['numpy_lacks']}")
-        return NumpyGraph(json.loads(file.members[stage["plan"]]), graph, stage["inputs"], stage["outputs"])
+        plan, rewrite = json.loads(file.members[stage["plan"]]), _ncnn(threads) if backend == "ncnn" else None
+        return NumpyGraph(plan, graph, stage["inputs"], stage["outputs"], rewrite)
     if stage["kind"] != "kernel" or stage["kernel"] not in _KERNELS:
         raise EdgeinferError(f"{file.origin} needs the stage {stage.get('kernel', stage['kind'])!r}: upgrade edgeinfer")
     kernel = _KERNELS[stage["kernel"]]
     arguments = {name: file.array(member) for name, member in stage.get("parameters", {}).items()}
     arguments |= stage.get("options", {})
     return lambda tensors: [kernel(*tensors, **arguments)]
+
+
+def _ncnn(threads: int) -> Rewrite:
+    from edgeinfer.runtime.ncnn_graph import with_ncnn
+
+    return partial(with_ncnn, threads=threads)
 
 
 def _onnxruntime_stage(graph: bytes, inputs: list[str], outputs: list[str], threads: int) -> Stage:

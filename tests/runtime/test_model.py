@@ -120,13 +120,15 @@ sys.addaudithook(spy)
 
 
 def test_the_numpy_back_end_loads_nothing_heavy():
-    report = "import sys; print(model.backend, {'numba', 'onnxruntime', 'onnx', 'cv2', 'torch'} & set(sys.modules))"
+    heavy = {"numba", "onnxruntime", "ncnn", "onnx", "cv2", "torch"}
+    report = f"import sys; print(model.backend, {heavy} & set(sys.modules))"
     assert run_python(PREDICT + report, EDGEINFER_BACKEND="numpy") == "numpy set()\n"
 
 
-def test_it_falls_back_where_the_fast_libraries_are_absent():
-    absent = "import sys; sys.modules.update(numba=None, onnxruntime=None, cv2=None)\n"
-    assert run_python(absent + PREDICT + "print(model.backend)") == "numpy\n"
+@pytest.mark.parametrize(("absent", "backend"), [("", "ncnn"), ("ncnn=None", "numpy")])
+def test_it_falls_back_where_the_fast_libraries_are_absent(absent, backend):
+    prelude = f"import sys; sys.modules.update(numba=None, onnxruntime=None, cv2=None, {absent})\n"
+    assert run_python(prelude + PREDICT + "print(model.backend)") == f"{backend}\n"
 
 
 def test_it_runs_with_the_oldest_libraries_that_it_allows():

@@ -1,4 +1,4 @@
-"""Each operator of the NumPy back end against ONNX Runtime."""
+"""Each operator of the NumPy and ncnn back ends against ONNX Runtime."""
 
 import numpy as np
 import pytest
@@ -114,12 +114,14 @@ def test_matches_onnx_runtime(op, inputs, attributes):
     add_onnx_stage(
         file := ModelFile({}), helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 20)])
     )
-    fast, portable = (
-        build_stage(file, file.manifest["stages"][0], backend, 1)(inputs[:1]) for backend in ("onnxruntime", "numpy")
+    fast, *others = (
+        build_stage(file, file.manifest["stages"][0], backend, 1)(inputs[:1])
+        for backend in ("onnxruntime", "numpy", "ncnn")
     )
-    for expected, found in zip(fast, portable, strict=True):
-        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+    for results in others:
+        for expected, found in zip(fast, results, strict=True):
+            assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+            np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
 def test_every_operator_has_a_case():

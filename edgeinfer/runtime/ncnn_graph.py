@@ -1,0 +1,217 @@
+"""Hands a plan's costly nodes to ncnn: convolutions, linear layers and attention. The rest stay with NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from edgeinfer.runtime import ncnn_net
+from edgeinfer.runtime.ncnn_net import NcnnLayer, NcnnNet
+from edgeinfer.runtime.numpy_graph import Node
+from edgeinfer.runtime.numpy_ops import OPERATORS
+
+_MOST_PRODUCTS_A_CALL = 2**27  # bounds how long other threads wait for the GIL, and the working memory
+_Match = tuple[list[NcnnLayer], str]  # layers, and the tensor that they write
+
+
+def with_ncnn(nodes: list[Node], constants: dict[str, Any], outputs: list[str], threads: int) -> list[Node]:
+    patterns, replacements = _Patterns(nodes, constants, outputs, threads), dict[str, Node]()
+    for node in nodes:
+        if found := patterns.convolution(node) or patterns.attention(node) or patterns.linear(node):
+            replacements[found["outputs"][0]] = found
+    needed, kept = set(outputs), []
+    for node in reversed(nodes):  # from the outputs back, so the nodes that were replaced are never reached
+        if needed.intersection(node["outputs"]):
+            kept.append(replacements.get(node["outputs"][0], node))
+            needed.update(kept[-1]["inputs"])
+    return kept[::-1]
+
+
+class _Patterns:
+    """Each public method gives one node that stands for `node` and its neighbours, or None."""
+
+    def __init__(self, nodes: list[Node], constants: dict[str, Any], outputs: list[str], threads: int) -> None:
+        self._constants, self._threads = constants, threads
+        self._writers = {name: node for node in nodes for name in node["outputs"]}
+        self._readers: dict[str, list[Node]] = defaultdict(list)
+        for node in [*nodes, {"op": "output", "inputs": outputs}]:
+            for name in node["inputs"]:
+                self._readers[name].append(node)
+
+    def convolution(self, node: Node) -> Node | None:
+        """With the dequantizing before it and the quantizing after it, whose scales go into the weights."""
+        if node["op"] != "Conv" or (weight := self._float(node, 1)) is None or weight.ndim != 4:
+            return None
+        given, (source, *_), (target,) = node["attributes"], node["inputs"], node["outputs"]
+        strides, dilations = given.get("strides") or [1, 1], given.get("dilations") or [1, 1]
+        pads, group, bias = given.get("pads") or [0] * 4, given.get("group", 1), self._bias(node, len(weight))
+        if bias is None or given.get("auto_pad", "NOTSET") != "NOTSET":
+            return None
+        if min(*strides, *dilations, group, *weight.shape) < 1 or min(pads) < 0 or len(weight) % group:
+            return None
+        before, after, limits = [], [], None
+        if (dequantize := self._writer(source, "DequantizeLinear")) and (levels := self._levels(dequantize)):
+            source, weight = dequantize["inputs"][0], weight * levels[0]
+            before = [ncnn_net.plus(-int(levels[1]))] if levels[1] else []
+        quantize = self._reader(target, "QuantizeLinear")
+        if quantize and (levels := self._levels(quantize)) and self._is_only_dequantized(quantize):
+            (target,), (scale, zero), whole = quantize["outputs"], levels, np.iinfo(levels[1].dtype)
+            weight, bias, limits = weight / scale, bias / scale + zero, (float(whole.min), float(whole.max))
+            after = [ncnn_net.ROUND]  # the levels stay in float32
+        layer = ncnn_net.convolution(weight, bias, strides, pads, dilations, group, limits)
+        least = [(weight.shape[2 + axis] - 1) * dilations[axis] + 1 - sum(pads[axis::2]) for axis in (0, 1)]
+        net = NcnnNet([*before, layer, *after], self._threads)
+        return _node(partial(_convolved, net, weight.shape[1] * group, least), [source], target)
+
+    def attention(self, node: Node) -> Node | None:
+        if node["op"] != "Softmax" or node["attributes"].get("axis", -1) != -1:
+            return None
+        scores, mixed = self._writer(node["inputs"][0], "MatMul"), self._reader(node["outputs"][0], "MatMul")
+        if not scores or not mixed or mixed["inputs"][0] != node["outputs"][0]:
+            return None
+        net = NcnnNet([ncnn_net.PRODUCT, ncnn_net.SOFTMAX, ncnn_net.PRODUCT], self._threads)
+        return _node(partial(_attended, net), [*scores["inputs"], mixed["inputs"][1]], mixed["outputs"][0])
+
+    def linear(self, node: Node) -> Node | None:
+        """With the layer norm before it and the activation after it."""
+        if not (found := self._float_product(node) or self._integer_product(node)):
+            return None
+        source, (width, columns), (layers, target) = found
+        norm = self._writer(source, "LayerNormalization")
+        if norm and norm["attributes"].get("axis", -1) == -1 and norm["outputs"] == [source]:
+            gain, shift = self._row(self._float(norm, 1), width), self._bias(norm, width)
+            if gain is not None and shift is not None and len(self._readers[source]) == 1:
+                source, epsilon = norm["inputs"][0], norm["attributes"].get("epsilon", 1e-5)
+                layers = [ncnn_net.layer_norm(gain, shift, epsilon), *layers]
+        while after := self._activation(target, columns):
+            layers, target = layers + after[0], after[1]
+        return _node(partial(_by_rows, NcnnNet(layers, self._threads), width, columns), [source], target)
+
+    def _float_product(self, node: Node) -> tuple[str, tuple[int, ...], _Match] | None:
+        if node["op"] not in ("Gemm", "MatMul") or (weight := self._float(node, 1)) is None:
+            return None
+        given, (target,) = node["attributes"], node["outputs"]
+        weight = weight.T if given.get("transB") else weight
+        if weight.ndim != 2 or not weight.size or (bias := self._bias(node, weight.shape[1])) is None:
+            return None
+        if given.get("transA") or given.get("alpha", 1) != 1 or given.get("beta", 1) != 1:
+            return None
+        if added := self._with_row(target, "Add", len(bias)):
+            bias, target = bias + added[0], added[1]
+        return node["inputs"][0], weight.shape, ([ncnn_net.linear(weight, bias)], target)
+
+    def _integer_product(self, node: Node) -> tuple[str, tuple[int, ...], _Match] | None:
+        """Dynamic quantizing, as ONNX spells it: cast(levels @ weight) * (scale * steps) + bias."""
+        if node["op"] != "MatMulInteger" or len(node["inputs"]) != 3:
+            return None
+        levels, weight, zero = node["inputs"][0], self._constants.get(node["inputs"][1]), node["inputs"][2]
+        quantize, cast = self._writer(levels, "DynamicQuantizeLinear"), self._reader(node["outputs"][0], "Cast")
+        if not quantize or not cast or quantize["outputs"][::2] != [levels, zero] or weight is None:
+            return None
+        if weight.dtype != np.int8 or weight.ndim != 2 or not weight.size or weight.min() == -128:
+            return None  # ncnn's NEON code adds two products in 16 bits
+        scaled = self._reader(cast["outputs"][0], "Mul")
+        steps = self._with_row(quantize["outputs"][1], "Mul", weight.shape[1])
+        if not scaled or not steps or steps[1] not in scaled["inputs"] or not steps[0].all():
+            return None
+        bias, target = self._with_row(scaled["outputs"][0], "Add", weight.shape[1]) or (0, scaled["outputs"][0])
+        layers = [ncnn_net.linear(weight, bias / steps[0]), *ncnn_net.each_column_times(steps[0])]
+        return quantize["inputs"][0], weight.shape, (layers, target)
+
+    def _activation(self, name: str, columns: int) -> _Match | None:
+        if relu := self._reader(name, "Relu"):
+            return [ncnn_net.RELU], relu["outputs"][0]
+        if scaled := self._with_row(name, "Mul", columns):
+            return ncnn_net.each_column_times(scaled[0]), scaled[1]
+        # Before opset 20, GELU is spelled x * (erf(x / sqrt(2)) + 1) * 0.5.
+        if sorted(reader["op"] for reader in self._readers[name]) != ["Div", "Mul"]:
+            return None
+        node: Node | None = next(reader for reader in self._readers[name] if reader["op"] == "Div")
+        for operand, following in ((math.sqrt(2), "Erf"), (None, "Add"), (1, "Mul"), (name, "Mul"), (0.5, None)):
+            if not node or not self._takes(node, operand):
+                return None
+            target = node["outputs"][0]
+            node = self._reader(target, following) if following else None
+        return [ncnn_net.GELU], target
+
+    def _takes(self, node: Node, operand: str | float | None) -> bool:
+        if operand is None or isinstance(operand, str):
+            return operand is None or operand in node["inputs"]
+        value = self._float(node, 1)
+        return value is not None and value.shape == () and math.isclose(value, operand, rel_tol=1e-6)
+
+    def _is_only_dequantized(self, node: Node) -> bool:
+        return all(
+            reader["op"] == "DequantizeLinear"
+            or (reader["op"] in ("Reshape", "Transpose") and self._is_only_dequantized(reader))
+            for reader in self._readers[node["outputs"][0]]
+        )
+
+    def _levels(self, node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+        """The scale and zero point, if the whole tensor has one of each."""
+        scale, zero = self._float(node, 1), self._constants.get([*node["inputs"], ""][2])
+        if scale is None or zero is None or scale.size != 1 or zero.size != 1 or zero.itemsize != 1:
+            return None
+        return scale.reshape(()), zero.reshape(())
+
+    def _writer(self, name: str, operator: str) -> Node | None:
+        node = self._writers.get(name)
+        return node if node and node["op"] == operator else None
+
+    def _reader(self, name: str, operator: str) -> Node | None:
+        """If nothing else reads the tensor."""
+        readers = self._readers[name]
+        return readers[0] if [reader["op"] for reader in readers] == [operator] else None
+
+    def _with_row(self, name: str, operator: str, width: int) -> tuple[np.ndarray, str] | None:
+        """The constant that is added to the tensor's rows, or that multiplies them, and the result."""
+        if not (node := self._reader(name, operator)):
+            return None
+        row = self._row(self._float(node, 1 - node["inputs"].index(name)), width)
+        return None if row is None else (row, node["outputs"][0])
+
+    def _bias(self, node: Node, width: int) -> np.ndarray | None:
+        has_one = any(node["inputs"][2:])
+        return self._row(self._float(node, 2), width) if has_one else np.zeros(width, np.float32)
+
+    def _float(self, node: Node, index: int) -> np.ndarray | None:
+        value = self._constants.get(node["inputs"][index])
+        return value if value is not None and value.dtype == np.float32 else None
+
+    @staticmethod
+    def _row(value: np.ndarray | None, width: int) -> np.ndarray | None:
+        return np.broadcast_to(value, width) if value is not None and value.shape in ((), (1,), (width,)) else None
+
+
+def _node(run: Callable[..., np.ndarray], inputs: list[str], output: str) -> Node:
+    return {"op": "ncnn", "run": run, "inputs": inputs, "outputs": [output], "attributes": {}}
+
+
+def _convolved(net: NcnnNet, channels: int, least: Sequence[int], x: np.ndarray) -> np.ndarray:
+    if x.ndim != 4 or not x.size or x.shape[1] != channels or x.shape[2] < least[0] or x.shape[3] < least[1]:
+        raise ValueError(f"a convolution of {channels} channels cannot take {x.shape}")
+    return net(x[0])[None] if len(x) == 1 else np.stack([net(picture) for picture in x])
+
+
+def _by_rows(net: NcnnNet, width: int, columns: int, x: np.ndarray) -> np.ndarray:
+    if not x.size or x.shape[-1:] != (width,):
+        raise ValueError(f"a linear layer of {width} inputs cannot take {x.shape}")
+    rows = x.reshape(-1, width)
+    calls = min(math.ceil(rows.size * columns / _MOST_PRODUCTS_A_CALL), len(rows))
+    y = net(rows) if calls == 1 else np.concatenate([net(block) for block in np.array_split(rows, calls)])
+    return y.reshape(*x.shape[:-1], columns)
+
+
+def _attended(net: NcnnNet, query: np.ndarray, key: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """`key` comes transposed."""
+    tensors, heads = (query, key, value), query.shape[:-2]
+    is_plain = all(x.ndim > 1 and x.size and x.shape[:-2] == heads and x.dtype == np.float32 for x in tensors)
+    if not is_plain or key.shape[-2:] != (query.shape[-1], value.shape[-2]):
+        return OPERATORS["Softmax"](query @ key) @ value
+    each_head = zip(*(x.reshape(-1, *x.shape[-2:]) for x in tensors), strict=True)
+    return np.stack([net(*head) for head in each_head]).reshape(*query.shape[:-1], -1)
