@@ -5,9 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 import json
 import os
-import platform
 import re
-import struct
 import subprocess
 from dataclasses import dataclass
 from typing import Any
@@ -37,10 +35,9 @@ def check_config(address: str) -> dict[str, Any]:
         "python_checker": _Repository(address),
         "offline": True,  # it may be on the local network
         "force_reinstall": True,  # pip would skip a commit that has the same version number
+        "pip": f"git+{address}@{{target_version}}",
     }
-    # There pip would ask for 64-bit libraries and fail, so the update is only announced.
-    needs_portable_wheel = struct.calcsize("P") == 4 and platform.machine() == "aarch64"
-    return {"edgeinfer": check if needs_portable_wheel else check | {"pip": f"git+{address}@{{target_version}}"}}
+    return {"edgeinfer": check}
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,42 @@
+import struct
 import subprocess
 import sys
-import tomllib
+from unittest import mock
 
 import pytest
+from hatchling.metadata.core import ProjectMetadata
+from hatchling.plugin.manager import PluginManager
 from packaging.requirements import Requirement
 
 from tests.support.installing import Home
 from tests.support.programs import IS_LONG, ROOT
-
-DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
 
 def listed(name):
     return [line for line in (ROOT / "packaging" / name).read_text().splitlines() if not line.startswith("#")]
 
 
-def test_moonraker_reads_the_same_requirements_as_pip():
-    assert listed("requirements.txt") == DECLARED
-    assert listed("requirements-32-bit.txt") == [line for line in DECLARED if "platform_machine" not in line]
+def required(machine, pointer_bytes):
+    """What pip would be told on such a system."""
+    with mock.patch("struct.calcsize", lambda code: pointer_bytes if code == "P" else struct.Struct(code).size):
+        wanted = map(Requirement, ProjectMetadata(str(ROOT), PluginManager()).core.dependencies)
+    return {one.name for one in wanted if not one.marker or one.marker.evaluate({"platform_machine": machine})}
+
+
+def test_a_32_bit_python_gets_ncnn_and_nothing_heavy_whatever_its_kernel():
+    heavy = {"numba", "onnxruntime", "opencv-python-headless"}
+    light = required("aarch64", 8) - heavy
+    assert required("aarch64", 8) == required("x86_64", 8) == light | heavy
+    assert required("armv7l", 4) == required("aarch64", 4) == light | {"ncnn"}
+    assert required("armv6l", 4) == light
+
+
+def test_both_lists_of_requirements_ask_for_the_same_versions():
+    assert set(listed("requirements-32-bit.txt")[:-1]) < set(listed("requirements.txt"))
 
 
 def test_the_onnxruntime_that_crashes_on_a_pi_4_is_excluded():
-    [allowed] = [one.specifier for one in map(Requirement, DECLARED) if one.name == "onnxruntime"]
+    [allowed] = [one.specifier for one in map(Requirement, listed("requirements.txt")) if one.name == "onnxruntime"]
     assert list(allowed.filter(["1.20.1", "1.21.0", "1.21.1"])) == ["1.20.1", "1.21.1"]
 
 

@@ -1,13 +1,10 @@
 """Installing as owners do, into OctoPrints that have no Numba, ONNX Runtime or OpenCV."""
 
 import contextlib
-import email
 import os
 import re
 import subprocess
 import sys
-import tomllib
-import zipfile
 from urllib.parse import urljoin
 
 import pytest
@@ -16,7 +13,6 @@ from edgeinfer_export.demo.loopback import wait_for
 from edgeinfer_export.demo.octoprint import long_job
 from octoprint_defect import updates
 from octoprint_defect.options import Options
-from packaging.requirements import Requirement
 
 from edgeinfer import EdgeinferError
 from tests.support.footage import write_frames
@@ -26,8 +22,6 @@ from tests.support.process import Running
 from tests.support.programs import IS_LONG, ROOT, rig_python
 from tests.support.servers import http_server
 
-LIGHT = {"numpy", "pillow", "paho-mqtt", "apprise", "requests", "urllib3", "websocket-client"}
-LIGHT |= {"flask", "waitress", "tomlkit", "zeroconf", "ifaddr"}
 NO_INDEX = {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONPATH": ""}
 AS_BUILT = {"PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}  # to pip, 0 turns the isolation off
 
@@ -36,17 +30,10 @@ def run(*command, **options):
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, **options).stdout
 
 
-def required(lines, machine):
-    wanted = map(Requirement, lines)
-    return {
-        one.name for one in wanted if not one.marker or one.marker.evaluate({"platform_machine": machine, "extra": ""})
-    }
-
-
 @pytest.fixture(scope="module")
-def portable(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("portable")
-    run(sys.executable, ROOT / "scripts/portable.py", folder, "--offline", env=os.environ | NO_INDEX)
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "pip", "wheel", "--wheel-dir", folder, ROOT, env=os.environ | NO_INDEX | AS_BUILT)
     return next(folder.glob("*.whl"))
 
 
@@ -55,23 +42,13 @@ def upstream(tmp_path_factory):
     return repository(tmp_path_factory.mktemp("upstream") / "edgeinfer.git")
 
 
-def test_32_bit_systems_are_asked_for_nothing_heavy(portable):
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert required(declared, "armv7l") == required(declared, "armv6l") == LIGHT < required(declared, "aarch64")
-    with zipfile.ZipFile(portable) as wheel:
-        metadata = email.message_from_bytes(
-            wheel.read(next(name for name in wheel.namelist() if name.endswith("METADATA")))
-        )
-    assert required(metadata.get_all("Requires-Dist"), "aarch64") == LIGHT
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("name", ["octoprint1", "octoprint2"])
-def test_the_plugin_manager_installs_it_and_it_pauses(portable, footage, tmp_path, name):
+def test_the_plugin_manager_installs_it_and_it_pauses(wheel, footage, tmp_path, name):
     python = rig_python(name)
     run(python, "-m", "pip", "uninstall", "--yes", "edgeinfer")
     with http_server(
-        lambda request: request.reply(portable.read_bytes() if request.path.endswith(".whl") else b"[]")
+        lambda request: request.reply(wheel.read_bytes() if request.path.endswith(".whl") else b"[]")
     ) as url:
 
         def with_plugin_manager(config):
@@ -80,9 +57,9 @@ def test_the_plugin_manager_installs_it_and_it_pauses(portable, footage, tmp_pat
 
         camera, settings = SnapshotServer(footage.showing_healthy()), {"action": "pause", "tested": "filament"}
         with contextlib.closing(
-            PluginRig(tmp_path, camera, settings, with_plugin_manager, python=python, environment=NO_INDEX)
+            PluginRig(tmp_path, camera, settings, with_plugin_manager, python=python, environment=NO_INDEX | AS_BUILT)
         ) as rig:
-            rig.call("/api/plugin/pluginmanager", {"command": "install", "url": f"{url}/{portable.name}"})
+            rig.call("/api/plugin/pluginmanager", {"command": "install", "url": f"{url}/{wheel.name}"})
             wait_for(
                 "the install",
                 lambda: (
@@ -112,9 +89,9 @@ def test_without_numpy_the_plugin_loads_and_says_what_to_install(footage, tmp_pa
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"] if IS_LONG else ["git"])
-def test_installed_outside_the_checkout_it_watches_and_serves_the_page(portable, upstream, footage, tmp_path, source):
+def test_installed_outside_the_checkout_it_watches_and_serves_the_page(request, upstream, footage, tmp_path, source):
     target, frames = tmp_path / "site", write_frames(tmp_path / "print", footage.healthy[-4:] + footage.failed[:4])
-    wanted = portable if source == "wheel" else f"git+file://{upstream}"
+    wanted = request.getfixturevalue("wheel") if source == "wheel" else f"git+file://{upstream}"
     run(
         sys.executable,
         "-m",
@@ -154,7 +131,7 @@ def test_octoprints_checker_is_told_nothing_without_an_address_and_the_newest_co
 
 
 @pytest.mark.long
-def test_software_update_follows_the_repository_once_it_is_named(portable, upstream, footage, tmp_path):
+def test_software_update_follows_the_repository_once_it_is_named(wheel, upstream, footage, tmp_path):
     python, camera = rig_python("octoprint1"), SnapshotServer(footage.showing_healthy())
     run(
         python,
@@ -163,7 +140,7 @@ def test_software_update_follows_the_repository_once_it_is_named(portable, upstr
         "install",
         "--no-compile",
         "--force-reinstall",
-        portable,
+        wheel,
         env=os.environ | NO_INDEX | AS_BUILT,
     )
     with http_server(lambda request: request.reply(b"{}")) as url:
