@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import hashlib
 import io
 import json
 import os
+import shutil
+import weakref
 import zipfile
 import zlib
+from collections import UserDict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +29,7 @@ SECOND_LOOK = "second_look"
 MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_INDEX_BYTES = 2**20  # of the archive's list of members: room for 10,000
 MAX_MANIFEST_BYTES = 4 * 2**20
+_KEPT_BYTES = 2**20  # of a member in memory
 _MANIFEST = "manifest.json"
 _SHIPPED = Path(__file__).parent.parent / "models"
 
@@ -58,12 +63,31 @@ class _Indexed(io.FileIO):
         return super().read(size)
 
 
+class Members(UserDict[str, Any]):
+    """Bytes by name. A large one is read each time that it is wanted, since a back end keeps a copy of its own."""
+
+    def __getitem__(self, name: str) -> bytes:
+        member = self.data[name]
+        return member() if callable(member) else member
+
+
+def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, origin: str) -> bytes:
+    try:
+        with archive.open(entry) as member, io.BytesIO() as whole:
+            shutil.copyfileobj(member, whole)  # in pieces: one read would take three times the memory
+            return whole.getvalue()
+    except (*DAMAGE, OSError) as error:
+        raise EdgeinferError(f"{origin} is damaged, or was overwritten while in use ({one_line(error)})") from error
+
+
 def _is_second_looks(member: str) -> bool:
     return SECOND_LOOK in member.split("/")
 
 
-def _unpacked(path: Path, origin: str, second_look: bool) -> dict[str, bytes]:
-    with _Indexed(path) as file, zipfile.ZipFile(file) as archive:
+def _unpacked(path: Path, origin: str, second_look: bool) -> Members:
+    """The file stays open for its large members, which so outlast an upgrade that replaces it."""
+    with contextlib.ExitStack() as cleanup:
+        archive = zipfile.ZipFile(file := cleanup.enter_context(_Indexed(path)))
         file.most, entries = None, archive.infolist()
         if sum(max(entry.file_size, entry.compress_size) for entry in entries) > MAX_UNPACKED_BYTES:
             raise EdgeinferError(f"{origin} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MB")
@@ -74,13 +98,19 @@ def _unpacked(path: Path, origin: str, second_look: bool) -> dict[str, bytes]:
                 "it is not compressed by deflate"
             )  # the others unpack without bound, whatever size is stated
         wanted = (entry for entry in entries if second_look or not _is_second_looks(entry.filename))
-        return {entry.filename: archive.open(entry).read(entry.file_size) for entry in wanted}
+        members = Members()
+        for entry in wanted:
+            is_large = entry.file_size > _KEPT_BYTES
+            read = functools.partial(_read, archive, entry, origin)
+            members[entry.filename] = read if is_large else archive.open(entry).read(entry.file_size)
+        weakref.finalize(archive, cleanup.pop_all().close)
+        return members
 
 
 @dataclass
 class ModelFile:
     manifest: dict[str, Any]
-    members: dict[str, bytes] = field(default_factory=dict)
+    members: Members | dict[str, bytes] = field(default_factory=dict)
     origin: str = "the model"
     path: Path | None = None
 

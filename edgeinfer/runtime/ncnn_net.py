@@ -11,9 +11,7 @@ import numpy as np
 
 _FLOAT32_TAG, _INT8_TAG = struct.pack("<I", 0), struct.pack("<I", 0x000D4B38)
 _ADD, _MULTIPLY, _ROUND, _CLIPPED = 0, 2, 18, 3
-# Every net would otherwise keep working memory of its own. Freed blocks of any larger size are used again.
-_POOL = ncnn.PoolAllocator()
-_POOL.set_size_compare_ratio(0)
+_POOL = ncnn.PoolAllocator()  # every net would otherwise keep working memory of its own
 
 
 @dataclass(frozen=True)
@@ -93,6 +91,7 @@ class NcnnNet:
         options = self._net.opt
         options.num_threads, options.openmp_blocktime = threads, 0  # idle workers that spin take the printer's time
         options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
+        options.use_winograd63_convolution = False  # its weights are seven times as large
         if self._net.load_param_mem("\n".join(["7767517", f"{len(lines)} {len(lines)}", *lines, ""])):
             raise ValueError("ncnn refuses a layer")
         parts = (part for layer in layers for part in layer.weights)
@@ -104,12 +103,20 @@ class NcnnNet:
             run.set_blob_allocator(_POOL)
             run.set_workspace_allocator(_POOL)
             for name, tensor in zip(self._inputs, tensors, strict=True):
-                # A Mat only points at the array, and layers expect ncnn's own alignment and padding.
-                contiguous = np.ascontiguousarray(tensor, np.float32)
-                run.input(name, ncnn.Mat(contiguous).clone(_POOL))
+                run.input(name, _copied(tensor))
             if status := run.extract(self._output, result := ncnn.Mat()):
                 raise ValueError(f"ncnn failed with the status {status}")
-        return result.numpy().copy()  # so that nothing outlives the pool
+            array = result.numpy().copy()  # so that nothing outlives the pool
+            result.release()
+        _POOL.clear()
+        return array
+
+
+def _copied(tensor: np.ndarray) -> ncnn.Mat:
+    """A Mat made from an array would only point at it, and layers expect ncnn's own alignment and padding."""
+    mat = ncnn.Mat(tensor.shape[::-1], allocator=_POOL)
+    mat.numpy()[...] = tensor
+    return mat
 
 
 def _written(setting: tuple[int, float | tuple[float, ...]]) -> str:

@@ -49,7 +49,10 @@ def _onnxruntime_stage(graph: bytes, inputs: list[str], outputs: list[str], thre
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # its errors reach the user as exceptions
     options.enable_mem_pattern = False  # it reserves a second copy of the working memory, and saves no time
+    options.enable_cpu_mem_arena = False  # each session would keep its own peak for good
     # Idle workers that spin take CPU time from the printer.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session.disable_fallback()
+    session._model_bytes = None  # kept only for that fallback
     return lambda tensors: session.run(outputs, dict(zip(inputs, tensors, strict=True)))

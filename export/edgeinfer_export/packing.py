@@ -17,6 +17,7 @@ from edgeinfer.runtime.numpy_ops import OPERATORS
 
 OPSET = 17  # the first with LayerNormalization; ONNX Runtime 1.18, our oldest, runs it
 _OLDEST_OPSET, _IR_VERSION, _NEWEST_OPSET_OF_IR = 13, 8, 18
+_STAGE_BYTES = 3 * 2**20
 BACKEND_TOLERANCE = 0.05
 
 
@@ -39,6 +40,35 @@ def add_onnx_stage(
             "outputs": [value.name for value in graph.graph.output],
         }
     )
+
+
+def add_transformer_stages(file: ModelFile, graph: onnx.ModelProto, folder: str = "") -> None:
+    """As several stages, cut before a layer norm, since loading one takes three times its size in memory."""
+    graph = onnx.shape_inference.infer_shapes(_portable(graph))
+    whole = graph.graph
+    weights = {tensor.name: tensor for tensor in whole.initializer}
+    types = {value.name: value for value in (*whole.value_info, *whole.input, *whole.output)}
+    parts: list[list[onnx.NodeProto]] = [[]]
+    size = 0
+    for node in whole.node:
+        if node.op_type == "LayerNormalization" and size > _STAGE_BYTES:
+            parts.append([])
+            size = 0
+        parts[-1].append(node)
+        size += sum(len(weights[name].raw_data) for name in node.input if name in weights)
+    for number, nodes in enumerate(parts):
+        read = dict.fromkeys(name for node in nodes for name in node.input if name)
+        written = [name for node in nodes for name in node.output]
+        wanted = {name for later in parts[number + 1 :] for node in later for name in node.input}
+        wanted |= {value.name for value in whole.output}
+        part = helper.make_graph(
+            nodes,
+            whole.name,
+            [types[name] for name in read if name not in weights and name not in written],
+            [types[name] for name in written if name in wanted],
+            [weights[name] for name in read if name in weights],
+        )
+        add_onnx_stage(file, helper.make_model(part, opset_imports=graph.opset_import), folder)
 
 
 def add_kernel_stage(

@@ -1,7 +1,9 @@
 import copy
 import json
+import os
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -143,3 +145,34 @@ def test_a_watch_of_a_print_loads_neither_numba_nor_opencv(both_looks, footage, 
     code = "import sys, edgeinfer.cli as cli; cli.main(sys.argv[1:]); print({'numba', 'cv2'} & set(sys.modules))"
     done = subprocess.run([sys.executable, "-c", code, "watch", tmp_path, "--json"], capture_output=True, text=True)
     assert ('"score": 0' in done.stdout, done.stdout.splitlines()[-1]) == (True, "set()")
+
+
+@pytest.fixture
+def with_a_large_member(tmp_path):
+    ModelFile({}, {"weights": (weights := bytes(range(256)) * 2**14)}).save(path := tmp_path / "large.eim")
+    return path, weights
+
+
+def test_a_large_member_is_not_kept_in_memory_and_outlasts_an_upgrade(with_a_large_member):
+    path, weights = with_a_large_member
+    tracemalloc.start()
+    file = ModelFile.open(path)
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    ModelFile({}, {"weights": b"newer"}).save(path)
+    assert held < len(weights) / 10
+    assert (file.members | {"more": b""})["weights"] == weights
+
+
+def test_a_model_file_that_is_overwritten_in_place_says_so(with_a_large_member):
+    file = ModelFile.open(path := with_a_large_member[0])
+    path.write_bytes(b"something else")
+    with pytest.raises(EdgeinferError, match="overwritten while in use"):
+        file.members["weights"]
+
+
+def test_a_model_file_is_closed_when_it_is_dropped(with_a_large_member):
+    before = len(os.listdir("/dev/fd"))
+    for _ in range(20):
+        ModelFile.open(with_a_large_member[0])
+    assert len(os.listdir("/dev/fd")) < before + 20
