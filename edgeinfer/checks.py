@@ -11,12 +11,12 @@ import platform
 import struct
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import edgeinfer
-from edgeinfer.backend import accelerated_by
+from edgeinfer.backend import accelerated_by, chosen
 from edgeinfer.errors import EdgeinferError, one_line
 
 if TYPE_CHECKING:
@@ -49,28 +49,37 @@ def back_end() -> str:
     required_libraries()
     bits = 8 * struct.calcsize("P")  # platform.machine() names the kernel, which can be 64-bit under a 32-bit system
     system = f"{bits}-bit Python {platform.python_version()} on {platform.machine()}"
-    missing = [module for module in ("onnxruntime", "numba") if not accelerated_by(module)]
-    if not missing:
-        return f"ONNX Runtime and Numba, {system}"
-    advice = (
-        "as is normal on 32 bits"
-        if bits == 32
-        else f"for speed, install {' and '.join(missing)} and leave EDGEINFER_BACKEND unset"
-    )
-    return f"{'NumPy alone' if 'onnxruntime' in missing else 'ONNX Runtime without Numba'}, {system}; {advice}"
+    name = {"onnxruntime": "ONNX Runtime", "ncnn": "ncnn", "numpy": "NumPy alone"}[chosen()]
+    if name == "ONNX Runtime":
+        name += " and Numba" if accelerated_by("numba") else " without Numba"
+    if bits == 32 and (name == "ncnn" or platform.machine() == "armv6l"):
+        return f"{name}, {system}; as is normal on this system"
+    missing = [one for one in (("ncnn",) if bits == 32 else ("onnxruntime", "numba")) if not accelerated_by(one)]
+    advice = f"; for speed, install {' and '.join(missing)} and leave EDGEINFER_BACKEND unset"
+    return f"{name}, {system}{advice * bool(missing)}"
 
 
 def model(name_or_path: str) -> str:
     import numpy as np
 
+    from edgeinfer.detect.cadence import seconds_between
+
     loaded = edgeinfer.load(name_or_path)
-    picture = np.random.default_rng(0).integers(0, 256, (180, 320, 3), np.uint8)
-    loaded.predict(picture)
+    picture = np.random.default_rng(0).integers(0, 256, (*loaded.input_size(720, 1280), 3), np.uint8)
+    shrunk = np.ascontiguousarray(picture[: loaded.input.height, : loaded.input.width])
+    first = _seconds_for(lambda: loaded.of_whole(shrunk))
+    notes = [f"{loaded.name}, {1000 * first:.0f} ms a frame"]
+    if loaded.second_look:
+        second = max(_seconds_for(lambda: loaded.predict(picture)) - first, 0)
+        notes.append(f"a second look takes {second:.2f} s, so it will come every {seconds_between(second):.0f} s")
+    return "; ".join(notes + ["it only warns"] * (not loaded.may_pause))
+
+
+def _seconds_for(run: Callable[[], object]) -> float:
+    run()  # the first also pays for starting up
     started = time.perf_counter()
-    loaded.predict(picture)
-    return f"{loaded.name}, {1000 * (time.perf_counter() - started):.0f} ms a frame" + (
-        "" if loaded.may_pause else "; it only warns"
-    )
+    run()
+    return time.perf_counter() - started
 
 
 def cameras(spec: WatchSpec, printer: Printer | None) -> str:

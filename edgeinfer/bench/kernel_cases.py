@@ -1,4 +1,4 @@
-"""Each kernel's benchmark case and its peers. Both sides write to aligned arrays made beforehand, where they can."""
+"""Each kernel's benchmark case and its peers. Both sides make a new array for the result, as a plain call does."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import numpy as np
 
 from edgeinfer import kernels
 from edgeinfer.bench import peers
-from edgeinfer.kernels.checks import FLOAT32, aligned
 from edgeinfer.kernels.tables import SQUARE
 
 Run = Callable[[], np.ndarray]
@@ -53,7 +52,7 @@ def image_cases(rgb: np.ndarray) -> Iterator[Case]:
     yield Case("lbp histogram", partial(kernels.lbp_histogram, codes), codes, histograms, 1e-6)
 
     for image, tolerance in ((floats, 1e-5), (grey, 1)):
-        blur = cv2 and partial(cv2.GaussianBlur, image, (5, 5), 1.0, aligned(image.shape, image.dtype))
+        blur = cv2 and partial(cv2.GaussianBlur, image, (5, 5), 1.0)
         yield Case(
             f"gaussian 5x5 {image.dtype}", partial(kernels.gaussian, image, 5, 1.0), image, {"OpenCV": blur}, tolerance
         )
@@ -88,10 +87,10 @@ def capsule_cases() -> Iterator[Case]:
     capsules, scale = _squash(raw), np.float32(0.001)
     weights = rng.integers(-127, 128, (INPUTS, CLASSES, COMPONENTS, DIMENSIONS), np.int8)
     matrices = np.ascontiguousarray((weights * scale).reshape(INPUTS, -1, DIMENSIONS).swapaxes(1, 2))
-    votes, layer = aligned(weights.shape[:3], FLOAT32), peers.onnx_graph("capsule_layer")
+    layer = peers.onnx_graph("capsule_layer")
 
     def vote_and_route(*, out: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
-        kernels.votes(capsules, weights, scale, out=votes, threads=threads)
+        votes = kernels.votes(capsules, weights, scale, threads=threads)
         return kernels.route(votes, ITERATIONS, out=out, threads=threads)
 
     layers = {
@@ -109,12 +108,11 @@ def _inside(grey: np.ndarray, down: int, across: int) -> np.ndarray:
 
 
 def _eight_compares(cv2: Any, grey: np.ndarray) -> Run:
-    codes = np.zeros_like(grey)
-    centre, inside = _inside(grey, 0, 0), _inside(codes, 0, 0)
+    centre = _inside(grey, 0, 0)
     mask = np.empty_like(centre)
 
     def run() -> np.ndarray:
-        codes.fill(0)
+        inside = _inside(codes := np.zeros_like(grey), 0, 0)
         for bit, place in enumerate(SQUARE):
             cv2.compare(_inside(grey, *place), centre, cv2.CMP_GE, mask)
             cv2.bitwise_or(inside, cv2.bitwise_and(mask, 1 << bit, mask), inside)
@@ -124,32 +122,31 @@ def _eight_compares(cv2: Any, grey: np.ndarray) -> Run:
 
 
 def _contrast(cv2: Any, grey: np.ndarray) -> Run:
-    out = aligned(grey.shape, FLOAT32)
-
     def run() -> np.ndarray:
         mean, std = (value.item() for value in cv2.meanStdDev(grey))
-        np.subtract(grey, np.float32(mean), out=out)
+        out = np.subtract(grey, np.float32(mean), dtype=np.float32)
         return np.multiply(out, np.float32(1 / std), out=out)
 
     return run
 
 
 def _acsf(cv2: Any, grey: np.ndarray) -> Run:
-    out, weights = aligned(grey.shape, FLOAT32), cv2.getGaussianKernel(5, 1.0, cv2.CV_32F)
+    weights = cv2.getGaussianKernel(5, 1.0, cv2.CV_32F)
 
     def run() -> np.ndarray:
         mean, std = (value.item() for value in cv2.meanStdDev(grey))
-        return cv2.sepFilter2D(grey, cv2.CV_32F, weights / std, weights, out, delta=-mean / std)
+        return cv2.sepFilter2D(grey, cv2.CV_32F, weights / std, weights, delta=-mean / std)
 
     return run
 
 
 def _resize_normalize(cv2: Any, rgb: np.ndarray, size: tuple[int, int], mean: np.ndarray, std: np.ndarray) -> Run:
-    small, out = np.empty((*size, 3), np.uint8), aligned((3, *size), FLOAT32)
+    small = np.empty((*size, 3), np.uint8)
     gain, offset = (1 / (255 * std))[:, None, None], (mean / std)[:, None, None]
 
     def run() -> np.ndarray:
-        out[...] = cv2.resize(rgb, size[::-1], small, interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
+        planes = cv2.resize(rgb, size[::-1], small, interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
+        out = planes.astype(np.float32, order="C")
         return np.subtract(np.multiply(out, gain, out=out), offset, out=out)
 
     return run

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from functools import partial
+from statistics import median
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from edgeinfer import backend
 from edgeinfer.bench.kernel_cases import Case
 from edgeinfer.bench.timing import Result, race, time_once
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.kernels.checks import aligned
 
 NUMPY_PATH = "our NumPy path"
 
@@ -27,16 +26,17 @@ def measure(case: Case, seconds: float) -> Result:
 
     # The floor for a kernel that is limited by memory: a copy of its result or its input, whichever is larger.
     like = out if out.nbytes > case.source.nbytes else case.source
-    ours, copy = partial(case.run, out=out), partial(np.copyto, aligned(like.shape, like.dtype), like.copy())
-    times = race({"ours": ours, "copy": copy, **peers}, seconds)
-    ms, copy_ms, numpy_ms = times.pop("ours"), times.pop("copy"), None
+    times = race({"ours": case.run, "copy": like.copy, **peers}, seconds)
+    ours, copy_ms, numpy_ms = times.pop("ours"), median(times.pop("copy")), None
     if is_compiled:
         with _numpy_path():
             differences.append(_difference(case, out, NUMPY_PATH, case.run()))
-            numpy_ms = race({NUMPY_PATH: ours}, 0)[NUMPY_PATH]
-        times = times or {NUMPY_PATH: numpy_ms}
-    compile_ms = max(first_ms - ms, 0) if is_compiled else None
-    return Result(case.name, ms, times, copy_ms, numpy_ms, compile_ms, max(differences, default=None))
+            portable = race({NUMPY_PATH: case.run}, 0)
+        times, numpy_ms = times or portable, median(portable[NUMPY_PATH])
+    compile_ms, difference = max(first_ms - median(ours), 0) if is_compiled else None, max(differences, default=None)
+    return Result.of(
+        case.name, ours, times, copy_ms=copy_ms, numpy_ms=numpy_ms, compile_ms=compile_ms, difference=difference
+    )
 
 
 def _difference(case: Case, ours: np.ndarray, peer: str, theirs: np.ndarray) -> float:

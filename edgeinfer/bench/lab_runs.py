@@ -38,7 +38,7 @@ def measure(name: str, seconds: float) -> Iterator[Result]:
     for stage, method, argument in (("network", Model.run, tensors), ("pixels to result", Model.predict, pixels)):
         contenders = {title: partial(method, one, argument) for title, one in (("ours", model), (PEER, peer)) if one}  # type: ignore[arg-type]
         times = race(contenders, seconds)
-        yield Result(f"{model.name}: {stage}", times.pop("ours"), times, difference=difference)
+        yield Result.of(f"{model.name}: {stage}", times.pop("ours"), times, difference=difference)
 
 
 def _picture_for(model: Model) -> np.ndarray:

@@ -13,9 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import edgeinfer
-from edgeinfer.backend import accelerated_by
+from edgeinfer.backend import accelerated_by, chosen
 
-_PACKAGES = ("numpy", "pillow", "numba", "onnxruntime", "opencv-python-headless", "opencv-python", "scikit-image")
+_PACKAGES = (
+    "numpy",
+    "pillow",
+    "numba",
+    "onnxruntime",
+    "ncnn",
+    "opencv-python-headless",
+    "opencv-python",
+    "scikit-image",
+)
 _THROTTLING = ("under-voltage", "frequency capped", "throttled", "soft temperature limit")
 
 
@@ -31,7 +40,7 @@ def describe(root: Path = Path("/")) -> dict[str, Any]:
         "architecture": f"{platform.machine()}, {8 * struct.calcsize('P')}-bit Python",
         "cores": os.cpu_count(),
         "threads": 1,
-        "back_end": " and ".join(name for name in ("onnxruntime", "numba") if accelerated_by(name)) or "numpy",
+        "back_end": chosen() + " and numba" * accelerated_by("numba"),
         "versions": versions,
     }
     return facts | (_pi_condition(root) if board.startswith("Raspberry Pi") else {})

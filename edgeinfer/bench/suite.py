@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import edgeinfer
 from edgeinfer.bench import kernel_cases, kernel_runs, lab_runs, model_runs, scene, watch_runs
@@ -18,25 +18,24 @@ def kernel_results(seconds: float) -> Iterator[Result]:
         yield kernel_runs.measure(case, seconds)
 
 
-def model_results(seconds: float) -> Iterator[Result]:
-    jpegs, peer = [scene.jpeg(seed) for seed in range(2)], ShuffleNet.if_installed()
-    for name in print_models():
-        yield from model_runs.measure(name, jpegs, peer, seconds)
-    for name in sorted(set(shipped_models()) - set(print_models())):
-        yield from lab_runs.measure(name, seconds)
+def model_results(seconds: float, beside: Mapping[str, str] | None = None) -> Iterator[Result]:
+    """`beside` gives more print models, by title."""
+    yield from _print_results({name: name for name in DEFAULT_MODELS.values()} | dict(beside or {}), 10 * seconds)
+    for name in shipped_models():
+        if name not in DEFAULT_MODELS.values() and not edgeinfer.load(name).is_for_prints:
+            yield from lab_runs.measure(name, seconds)
 
 
-def watch_results(seconds: float) -> Iterator[Result]:
+def watch_results(seconds: float, beside: Mapping[str, str] | None = None) -> Iterator[Result]:
     if sys.platform == "linux":  # it reads /proc
         jpegs, has_peer = [scene.jpeg(seed) for seed in range(3)], ShuffleNet.if_installed() is not None
-        yield from watch_runs.measure(print_models()[0], jpegs, seconds, with_peer=has_peer)
+        yield from watch_runs.measure(DEFAULT_MODELS["filament"], beside or {}, jpegs, seconds, with_peer=has_peer)
 
 
 def results_of(name: str, seconds: float) -> Iterator[Result]:
-    if edgeinfer.load(name).is_for_prints:
-        return model_runs.measure(name, [scene.jpeg(seed) for seed in range(2)], ShuffleNet.if_installed(), seconds)
-    return lab_runs.measure(name, seconds)
+    model = edgeinfer.load(name)
+    return _print_results({model.name: name}, 5 * seconds) if model.is_for_prints else lab_runs.measure(name, seconds)
 
 
-def print_models() -> list[str]:
-    return [*DEFAULT_MODELS.values(), "con4vit-light"]
+def _print_results(models: Mapping[str, str], seconds: float) -> Iterator[Result]:
+    return model_runs.measure(models, [scene.jpeg(seed) for seed in range(2)], ShuffleNet.if_installed(), seconds)

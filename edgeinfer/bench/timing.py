@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-_LEAST_TURNS = 3
+REPEATS = 5
 _TURN_MS = 2.0
+Spread = tuple[float, float]
+"""The lowest and the highest of the repeats."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,18 @@ class Result:
     """For a minute's watching."""
     peer_cpu_seconds: float | None = None
     note: str | None = None
+    ms_spread: Spread | None = None
+    speedup_spread: Spread | None = None
+    cpu_spread: Spread | None = None
+    second_look_every: float | None = None
+    """Seconds from one to the next, in a watch on this machine."""
+
+    @classmethod
+    def of(cls, case: str, ours: Sequence[float], peers: Mapping[str, Sequence[float]], **more: Any) -> Result:
+        """From each side's times in one race."""
+        medians = {name: statistics.median(times) for name, times in peers.items()}
+        ratios = spread(speedups(ours, min(peers.values(), key=statistics.median))) if peers else None
+        return cls(case, statistics.median(ours), medians, ms_spread=spread(ours), speedup_spread=ratios, **more)
 
     @property
     def peer(self) -> str | None:
@@ -54,15 +69,28 @@ def time_once(function: Callable[[], Any]) -> float:
     return 1000 * (time.perf_counter() - started)
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, float]:
-    """Each contender's best time in milliseconds. A quick one repeats within its turn, to warm the CPU's caches."""
-    best = dict.fromkeys(contenders, math.inf)
-    deadline, turns = time.perf_counter() + seconds, 0
-    while turns < _LEAST_TURNS or time.perf_counter() < deadline:
+def spread(values: Sequence[float]) -> Spread:
+    return min(values), max(values)
+
+
+def speedups(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    return [other / own for own, other in zip(ours, theirs, strict=True)]
+
+
+def race(contenders: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, list[float]]:
+    """Each contender's best time in each repeat, in milliseconds."""
+    repeats = [_best_times(contenders, seconds / REPEATS) for _ in range(REPEATS)]
+    return {name: [best[name] for best in repeats] for name in contenders}
+
+
+def _best_times(contenders: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, float]:
+    """A quick one runs several times within its turn, to warm the CPU's caches."""
+    best, deadline = dict.fromkeys(contenders, math.inf), time.perf_counter() + seconds
+    while True:
         for name, function in contenders.items():
             spent = 0.0
             while spent < _TURN_MS:
                 ms = time_once(function)
                 best[name], spent = min(best[name], ms), spent + ms
-        turns += 1
-    return best
+        if time.perf_counter() >= deadline:
+            return best

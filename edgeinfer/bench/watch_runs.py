@@ -7,53 +7,71 @@ import itertools
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from edgeinfer import backend
 from edgeinfer.bench.peers import SHUFFLENET
-from edgeinfer.bench.timing import Result
+from edgeinfer.bench.timing import Result, spread
+from edgeinfer.detect import cadence
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.settings.spec import WatchSpec
 
-BOTH_LOOKS, FIRST_LOOK, NUMPY = "both looks", "first look", "both looks, NumPy"
+BOTH_LOOKS, FIRST_LOOK = "a watch, both looks", "a watch, first look"
+_REPEAT_SECONDS = 2 * cadence.SECONDS  # so that each repeat has as many second looks
 
 
-def measure(model: str, jpegs: Sequence[bytes], seconds: float, *, with_peer: bool) -> Iterator[Result]:
-    """They start one by one, and then run side by side: together they need a tenth of a PC's core."""
+def measure(
+    model: str, beside: Mapping[str, str], jpegs: Sequence[bytes], seconds: float, *, with_peer: bool
+) -> Iterator[Result]:
+    """They start one by one, and then run side by side. `beside` gives more models, by title."""
+    both = {"EDGEINFER_SECOND_LOOK": "1"}
+    ways = {f"{model}: {BOTH_LOOKS}": (model, both), f"{model}: {FIRST_LOOK}": (model, {"EDGEINFER_SECOND_LOOK": "0"})}
+    if backend.chosen() == "onnxruntime":
+        others = {"ncnn": "ncnn", "NumPy": "numpy"} if backend.accelerated_by("ncnn") else {"NumPy": "numpy"}
+        ways |= {f"{model}: {BOTH_LOOKS}, {way}": (model, both | {backend.VARIABLE: others[way]}) for way in others}
+    ways |= {f"{title}: {BOTH_LOOKS}": (name, both) for title, name in beside.items()}
     with contextlib.ExitStack() as cleanup:
         cold = {"NUMBA_CACHE_DIR": cleanup.enter_context(tempfile.TemporaryDirectory(prefix="edgeinfer-bench-"))}
-        ways = {BOTH_LOOKS: {"EDGEINFER_SECOND_LOOK": "1"}, FIRST_LOOK: {"EDGEINFER_SECOND_LOOK": "0"}}
-        if backend.accelerated_by("onnxruntime"):
-            ways[NUMPY] = ways[BOTH_LOOKS] | {backend.VARIABLE: "numpy"}
         watches, peer = {}, None
         if with_peer:
             command = ["edgeinfer.bench.peer_watch", cleanup.enter_context(_camera(jpegs)), str(WatchSpec.interval)]
             peer = _WatchProcess(command, {}, cleanup)
-        for way, variables in ways.items():
-            command = ["edgeinfer", "watch", cleanup.enter_context(_camera(jpegs)), "--model", model, "--json"]
-            watches[way] = _WatchProcess(command, cold | variables, cleanup)
-        time.sleep(seconds / 3)  # until the second look keeps its usual pace
-        before = {watch: watch.cpu_seconds() for watch in filter(None, (peer, *watches.values()))}
-        time.sleep(seconds)
-        spent = {watch: (watch.cpu_seconds() - then) * 60 / max(seconds, 1e-3) for watch, then in before.items()}
-        for way, watch in watches.items():
+        for case, (name, variables) in ways.items():
+            command = ["edgeinfer", "watch", cleanup.enter_context(_camera(jpegs)), "--model", name, "--json"]
+            watches[case] = _WatchProcess(command, cold | variables, cleanup)
+        time.sleep(min(seconds, cadence.SECONDS))  # until each keeps its usual pace
+        spent = _cpu_a_minute([*filter(None, (peer, *watches.values()))], seconds)
+        for case, watch in watches.items():
             yield Result(
-                f"{model}: a watch, {way}",
+                case,
                 watch.first_ms,
                 {SHUFFLENET: peer.first_ms} if peer else {},
                 peak_mb=watch.peak_mb(),
                 peer_peak_mb=peer.peak_mb() if peer else None,
-                cpu_seconds=spent[watch],
-                peer_cpu_seconds=spent[peer] if peer else None,
-                note=watch.slowdown,
+                cpu_seconds=statistics.mean(spent[watch]),
+                cpu_spread=spread(spent[watch]),
+                peer_cpu_seconds=statistics.mean(spent[peer]) if peer else None,
+                note="second look fell behind" if watch.is_slow else None,
             )
+
+
+def _cpu_a_minute(watches: Sequence[_WatchProcess], seconds: float) -> dict[_WatchProcess, list[float]]:
+    """In each repeat."""
+    repeats, totals = max(1, round(seconds / _REPEAT_SECONDS)), {watch: [watch.cpu_seconds()] for watch in watches}
+    for _ in range(repeats):
+        time.sleep(seconds / repeats)
+        for watch in watches:
+            totals[watch].append(watch.cpu_seconds())
+    scale = 60 * repeats / max(seconds, 1e-3)
+    return {watch: [scale * (now - then) for then, now in itertools.pairwise(totals[watch])] for watch in watches}
 
 
 @contextlib.contextmanager
@@ -90,7 +108,7 @@ class _WatchProcess:
         )
         cleanup.callback(self._process.wait)
         cleanup.callback(self._process.kill)
-        self.slowdown: str | None = None
+        self.is_slow = False
         lines, line = self._process.stdout or iter(()), ""
         for line in lines:
             if line.startswith("{") and json.loads(line).get("score") is not None:
@@ -102,8 +120,7 @@ class _WatchProcess:
 
     def _listen(self, lines: Iterator[str]) -> None:
         for line in lines:
-            if stretched := re.search(r"second look comes about every \d+ s", line):
-                self.slowdown = stretched[0]
+            self.is_slow |= cadence.SLOW in line
 
     def cpu_seconds(self) -> float:
         fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     cases = suite.results_of(args.model, 5 * _SECONDS_A_CASE) if args.model else everything
     if not args.json:
         common.tell(
-            "Best times, one thread; print frames are 720p. A first call compiles a kernel, or loads it from the cache."
+            "Medians of five repeats, on one thread; print frames are 720p. A first call compiles or loads a kernel."
         )
         common.tell(
             "ShuffleNetV2 has random weights. A watch's time is from its start to its first verdict; watches take 90 s."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from typing import Any
 
@@ -84,7 +85,8 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     if size < _WORTH_ALIGNING:
         return np.empty(shape, dtype)
     room = np.empty(size + CACHE_LINE, UINT8)
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
+    # `room.ctypes.data` would take five microseconds more.
+    return np.ndarray(shape, dtype, room, -ctypes.addressof(ctypes.c_char.from_buffer(room.data)) % CACHE_LINE)
 
 
 def output(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

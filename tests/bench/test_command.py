@@ -15,7 +15,8 @@ sys.modules.update(dict.fromkeys(["numba", "onnxruntime", "cv2", "skimage", "onn
 BENCH = """
 import sys
 from edgeinfer.cli import bench, main
-bench._SECONDS_A_CASE = 0
+from edgeinfer.bench import timing
+bench._SECONDS_A_CASE, timing.REPEATS = 0, 1
 sys.exit(main(["bench", *sys.argv[1:]]))
 """
 
@@ -38,22 +39,26 @@ def test_json_covers_kernels_stages_and_startup_and_the_plot_is_drawn(tmp_path):
         assert row["peers"][row["peer"]] == row["peer_ms"] == min(row["peers"].values())
         assert row["machine"]["versions"]["numpy"]
     assert {"copy_ms", "compile_ms", "numpy_ms", "difference"} <= rows["acsf 5x5"].keys()
-    for model in ("con4vit", "con4vit-food", "con4vit-light"):
+    for model in ("con4vit", "con4vit-food"):
         for stage in ("decode", "check and resize", "network", "JPEG to verdict"):
             assert rows[f"{model}: {stage}"]["peer"] == "ShuffleNetV2"
+    wholes = ("con4vit: JPEG to verdict", "con4vit: JPEG through both looks", "con4vit-food: JPEG to verdict")
+    assert len({rows[case]["peer_ms"] for case in wholes}) == 1
+    assert rows["con4vit: JPEG through both looks, ncnn"]["peer_ms"] == rows[wholes[1]]["ms"]
     first, both = (rows[f"con4vit: a watch, {way}"] for way in ("first look", "both looks"))
     assert 10 < first["peak_mb"] < both["peak_mb"]
-    assert (tmp_path / "pi.md").read_text().count("s of CPU a minute") == 3
+    assert (tmp_path / "pi.md").read_text().count("s of CPU a minute") == 4
     assert rows["pcam: network"]["peer"] == "float32 ONNX Runtime"
     assert (tmp_path / "speed.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_table_needs_only_numpy_and_pillow(tmp_path):
+def test_the_table_needs_only_what_a_32_bit_pi_has(tmp_path):
     done = bench(tmp_path, prelude=WITHOUT_PEERS)
     assert (done.returncode, done.stderr) == (0, "")
     verdict = next(line for line in done.stdout.splitlines() if line.startswith("con4vit: JPEG to verdict"))
     assert "none installed" in verdict
-    assert "back end numpy" in done.stdout
+    assert "back end ncnn" in done.stdout
+    assert "this machine will take the second look every" in done.stdout
 
 
 def test_a_plot_without_matplotlib_names_the_extra_before_any_timing(tmp_path):

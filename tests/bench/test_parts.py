@@ -7,6 +7,7 @@ import pytest
 from edgeinfer import EdgeinferError, kernels
 from edgeinfer.bench import kernel_runs, machine, scene, table
 from edgeinfer.bench.kernel_cases import Case
+from edgeinfer.bench.timing import Result
 from edgeinfer.detect.check import Models, Situation
 from edgeinfer.detect.judge import Judge
 from edgeinfer.settings.spec import WatchSpec
@@ -21,6 +22,12 @@ def test_a_peer_that_disagrees_stops_the_benchmark(error):
     )
     with pytest.raises(EdgeinferError, match="squash differs from rival"):
         kernel_runs.measure(case, 0)
+
+
+def test_a_result_has_the_medians_and_the_spread_of_ratios_within_each_repeat():
+    result = Result.of("case", [1, 2, 4], {"slow": [9, 9, 9], "quick": [3, 4, 8]})
+    assert (result.ms, result.peer, result.speedup) == (2, "quick", 2)
+    assert (result.ms_spread, result.speedup_spread) == ((1, 4), (2, 3))
 
 
 def test_the_jpegs_differ_and_are_as_large_as_a_webcams():

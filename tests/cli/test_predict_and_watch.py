@@ -121,12 +121,22 @@ def test_doctor_names_each_failure_and_goes_on(cli):
     assert all("check" in line["detail"].lower() for line in result.objects[2:5])
 
 
-def test_doctor_tells_a_32_bit_system_by_its_pointers_not_its_kernel(cli, monkeypatch):
-    monkeypatch.setenv("EDGEINFER_BACKEND", "numpy")
+@pytest.mark.parametrize(("backend", "advice"), [("ncnn", "as is normal"), ("numpy", "for speed, install ncnn")])
+def test_doctor_tells_a_32_bit_system_by_its_pointers_not_its_kernel(cli, monkeypatch, backend, advice):
+    monkeypatch.setenv("EDGEINFER_SECOND_LOOK", "0")
+    monkeypatch.setenv("EDGEINFER_BACKEND", backend)
     monkeypatch.setattr("edgeinfer.checks.platform.machine", lambda: "aarch64")
     monkeypatch.setattr("edgeinfer.checks.struct", type("Struct", (), {"calcsize": lambda _: 4}))
     assert "32-bit Python" in (line := cli("doctor").out.splitlines()[0])
-    assert "on aarch64; as is normal" in line
+    assert f"on aarch64; {advice}" in line
+
+
+@pytest.mark.parametrize(("cost", "every"), [(0.8, 10), (12, 24)])
+def test_doctor_says_how_often_this_machine_will_take_the_second_look(cli, monkeypatch, cost, every):
+    times = iter([0.1, 0.1 + cost])
+    monkeypatch.setenv("EDGEINFER_SECOND_LOOK", "1")
+    monkeypatch.setattr("edgeinfer.checks._seconds_for", lambda run: next(times))
+    assert f"100 ms a frame; a second look takes {cost:.2f} s, so it will come every {every} s" in cli("doctor").out
 
 
 def test_doctor_gives_the_apt_command_when_numpy_does_not_load(cli, monkeypatch):
