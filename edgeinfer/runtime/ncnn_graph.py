@@ -15,14 +15,14 @@ from edgeinfer.runtime.ncnn_net import NcnnLayer, NcnnNet
 from edgeinfer.runtime.numpy_graph import Node
 from edgeinfer.runtime.numpy_ops import OPERATORS
 
-_MOST_PRODUCTS_A_CALL = 2**27  # bounds how long other threads wait for the GIL, and the working memory
 _Match = tuple[list[NcnnLayer], str]  # layers, and the tensor that they write
 
 
 def with_ncnn(nodes: list[Node], constants: dict[str, Any], outputs: list[str], threads: int) -> list[Node]:
     patterns, replacements = _Patterns(nodes, constants, outputs, threads), dict[str, Node]()
     for node in nodes:
-        if found := patterns.convolution(node) or patterns.attention(node) or patterns.linear(node):
+        pattern = _BY_OPERATOR.get(node["op"])
+        if found := pattern and pattern(patterns, node):
             replacements[found["outputs"][0]] = found
     needed, kept = set(outputs), []
     for node in reversed(nodes):  # from the outputs back, so the nodes that were replaced are never reached
@@ -45,7 +45,7 @@ class _Patterns:
 
     def convolution(self, node: Node) -> Node | None:
         """With the dequantizing before it and the quantizing after it, whose scales go into the weights."""
-        if node["op"] != "Conv" or (weight := self._float(node, 1)) is None or weight.ndim != 4:
+        if (weight := self._float(node, 1)) is None or weight.ndim != 4:
             return None
         given, (source, *_), (target,) = node["attributes"], node["inputs"], node["outputs"]
         strides, dilations = given.get("strides") or [1, 1], given.get("dilations") or [1, 1]
@@ -69,7 +69,7 @@ class _Patterns:
         return _node(partial(_convolved, net, weight.shape[1] * group, least), [source], target)
 
     def attention(self, node: Node) -> Node | None:
-        if node["op"] != "Softmax" or node["attributes"].get("axis", -1) != -1:
+        if node["attributes"].get("axis", -1) != -1:
             return None
         scores, mixed = self._writer(node["inputs"][0], "MatMul"), self._reader(node["outputs"][0], "MatMul")
         if not scores or not mixed or mixed["inputs"][0] != node["outputs"][0]:
@@ -77,23 +77,17 @@ class _Patterns:
         net = NcnnNet([ncnn_net.PRODUCT, ncnn_net.SOFTMAX, ncnn_net.PRODUCT], self._threads)
         return _node(partial(_attended, net), [*scores["inputs"], mixed["inputs"][1]], mixed["outputs"][0])
 
-    def linear(self, node: Node) -> Node | None:
-        """With the layer norm before it and the activation after it."""
-        if not (found := self._float_product(node) or self._integer_product(node)):
+    def layer_norm(self, node: Node) -> Node | None:
+        gain, given = self._float(node, 1), node["attributes"]
+        if gain is None or gain.ndim != 1 or gain.size < 2 or given.get("axis", -1) != -1 or len(node["outputs"]) > 1:
             return None
-        source, (width, columns), (layers, target) = found
-        norm = self._writer(source, "LayerNormalization")
-        if norm and norm["attributes"].get("axis", -1) == -1 and norm["outputs"] == [source]:
-            gain, shift = self._row(self._float(norm, 1), width), self._bias(norm, width)
-            if gain is not None and shift is not None and len(self._readers[source]) == 1:
-                source, epsilon = norm["inputs"][0], norm["attributes"].get("epsilon", 1e-5)
-                layers = [ncnn_net.layer_norm(gain, shift, epsilon), *layers]
-        while after := self._activation(target, columns):
-            layers, target = layers + after[0], after[1]
-        return _node(partial(_by_rows, NcnnNet(layers, self._threads), width, columns), [source], target)
+        if (shift := self._bias(node, gain.size)) is None:
+            return None
+        net = NcnnNet([ncnn_net.layer_norm(gain, shift, given.get("epsilon", 1e-5))], self._threads)
+        return _node(partial(_by_rows, net, gain.size), node["inputs"][:1], node["outputs"][0])
 
-    def _float_product(self, node: Node) -> tuple[str, tuple[int, ...], _Match] | None:
-        if node["op"] not in ("Gemm", "MatMul") or (weight := self._float(node, 1)) is None:
+    def linear(self, node: Node) -> Node | None:
+        if (weight := self._float(node, 1)) is None:
             return None
         given, (target,) = node["attributes"], node["outputs"]
         weight = weight.T if given.get("transB") else weight
@@ -103,25 +97,34 @@ class _Patterns:
             return None
         if added := self._with_row(target, "Add", len(bias)):
             bias, target = bias + added[0], added[1]
-        return node["inputs"][0], weight.shape, ([ncnn_net.linear(weight, bias)], target)
+        net, target = self._activated([ncnn_net.linear(weight, bias)], target, len(bias))
+        return _node(partial(_by_rows, net, len(weight)), node["inputs"][:1], target)
 
-    def _integer_product(self, node: Node) -> tuple[str, tuple[int, ...], _Match] | None:
+    def int8_linear(self, node: Node) -> Node | None:
         """Dynamic quantizing, as ONNX spells it: cast(levels @ weight) * (scale * steps) + bias."""
-        if node["op"] != "MatMulInteger" or len(node["inputs"]) != 3:
+        if len(node["inputs"]) != 3:
             return None
         levels, weight, zero = node["inputs"][0], self._constants.get(node["inputs"][1]), node["inputs"][2]
         quantize, cast = self._writer(levels, "DynamicQuantizeLinear"), self._reader(node["outputs"][0], "Cast")
         if not quantize or not cast or quantize["outputs"][::2] != [levels, zero] or weight is None:
             return None
         if weight.dtype != np.int8 or weight.ndim != 2 or not weight.size or weight.min() == -128:
-            return None  # ncnn's NEON code adds two products in 16 bits
-        scaled = self._reader(cast["outputs"][0], "Mul")
-        steps = self._with_row(quantize["outputs"][1], "Mul", weight.shape[1])
-        if not scaled or not steps or steps[1] not in scaled["inputs"] or not steps[0].all():
+            return None  # ncnn's int8 ends at -127
+        (width, columns), scaled = weight.shape, self._reader(cast["outputs"][0], "Mul")
+        steps = self._with_row(quantize["outputs"][1], "Mul", columns)
+        if not scaled or not steps or steps[1] not in scaled["inputs"] or not (steps[0] > 0).all():
             return None
-        bias, target = self._with_row(scaled["outputs"][0], "Add", weight.shape[1]) or (0, scaled["outputs"][0])
-        layers = [ncnn_net.linear(weight, bias / steps[0]), *ncnn_net.each_column_times(steps[0])]
-        return quantize["inputs"][0], weight.shape, (layers, target)
+        bias, target = self._with_row(scaled["outputs"][0], "Add", columns) or (np.zeros(columns), scaled["outputs"][0])
+        rescale = [ncnn_net.TIMES_INPUT, ncnn_net.PLUS_INPUT]
+        layers = [*rescale, ncnn_net.WITHIN_INT8, ncnn_net.int8_linear(weight, steps[0]), *rescale]
+        net, target = self._activated(layers, target, columns)
+        product = partial(_quantized_product, net, weight.sum(0) * steps[0], bias)
+        return _node(partial(_by_rows, product, width), quantize["inputs"][:1], target)
+
+    def _activated(self, layers: list[NcnnLayer], target: str, columns: int) -> tuple[NcnnNet, str]:
+        while after := self._activation(target, columns):
+            layers, target = layers + after[0], after[1]
+        return NcnnNet(layers, self._threads), target
 
     def _activation(self, name: str, columns: int) -> _Match | None:
         if relu := self._reader(name, "Relu"):
@@ -188,6 +191,16 @@ class _Patterns:
         return np.broadcast_to(value, width) if value is not None and value.shape in ((), (1,), (width,)) else None
 
 
+_BY_OPERATOR = {
+    "Conv": _Patterns.convolution,
+    "Softmax": _Patterns.attention,
+    "LayerNormalization": _Patterns.layer_norm,
+    "Gemm": _Patterns.linear,
+    "MatMul": _Patterns.linear,
+    "MatMulInteger": _Patterns.int8_linear,
+}
+
+
 def _node(run: Callable[..., np.ndarray], inputs: list[str], output: str) -> Node:
     return {"op": "ncnn", "run": run, "inputs": inputs, "outputs": [output], "attributes": {}}
 
@@ -198,13 +211,21 @@ def _convolved(net: NcnnNet, channels: int, least: Sequence[int], x: np.ndarray)
     return net(x[0])[None] if len(x) == 1 else np.stack([net(picture) for picture in x])
 
 
-def _by_rows(net: NcnnNet, width: int, columns: int, x: np.ndarray) -> np.ndarray:
+def _by_rows(run: Callable[[np.ndarray], np.ndarray], width: int, x: np.ndarray) -> np.ndarray:
     if not x.size or x.shape[-1:] != (width,):
-        raise ValueError(f"a linear layer of {width} inputs cannot take {x.shape}")
-    rows = x.reshape(-1, width)
-    calls = min(math.ceil(rows.size * columns / _MOST_PRODUCTS_A_CALL), len(rows))
-    y = net(rows) if calls == 1 else np.concatenate([net(block) for block in np.array_split(rows, calls)])
-    return y.reshape(*x.shape[:-1], columns)
+        raise ValueError(f"a layer of {width} inputs cannot take {x.shape}")
+    return run(x.reshape(-1, width)).reshape(*x.shape[:-1], -1)
+
+
+def _quantized_product(net: NcnnNet, sums: np.ndarray, bias: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """ONNX's levels, 0 to 255, are moved down by 127 for ncnn, which so rounds as ONNX Runtime does.
+
+    `sums` are those of the weight's columns, by which the move is undone.
+    """
+    low, high = min(float(rows.min()), 0), max(float(rows.max()), 0)
+    scale = (high - low) / 255 or 1
+    shift = np.rint(-low / scale) - 127
+    return net(rows, *map(np.atleast_2d, (1 / scale, shift, scale, bias - shift * scale * sums)))
 
 
 def _attended(net: NcnnNet, query: np.ndarray, key: np.ndarray, value: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import ncnn
@@ -17,7 +17,7 @@ _POOL = ncnn.PoolAllocator()  # every net would otherwise keep working memory of
 @dataclass(frozen=True)
 class NcnnLayer:
     kind: str
-    settings: dict[int, float | tuple[float, ...]] = field(default_factory=dict)
+    settings: Mapping[int, float | tuple[float, ...]] = field(default_factory=dict)
     weights: Sequence[bytes | np.ndarray] = ()
     takes_another_input: bool = False
 
@@ -41,12 +41,15 @@ def convolution(
 
 
 def linear(weight: np.ndarray, bias: np.ndarray) -> NcnnLayer:
-    """Rows times a float32 or int8 (inputs, outputs). For int8, ncnn rounds each row to its own scale."""
-    settings: dict[int, float | tuple[float, ...]] = {5: 1, 6: 1, 8: weight.shape[1], 9: len(weight), 10: 4}
-    if weight.dtype == np.int8:
-        stored = (_INT8_TAG, weight, bytes(-weight.size % 4), _FLOAT32_TAG, bias, np.ones(1, np.float32))
-        return NcnnLayer("Gemm", settings | {18: 2}, stored)
+    """Rows times (inputs, outputs)."""
+    settings = {5: 1, 6: 1, 8: weight.shape[1], 9: len(weight), 10: 4}
     return NcnnLayer("Gemm", settings, (_FLOAT32_TAG, weight, _FLOAT32_TAG, bias))
+
+
+def int8_linear(weight: np.ndarray, steps: np.ndarray) -> NcnnLayer:
+    """Rows times (inputs, outputs) times `steps`. The rows are rounded to int8, with their largest value as 127."""
+    settings = {3: 1, 4: 1, 6: 1, 7: weight.shape[1], 9: len(weight), 10: -1, 14: 1, 18: 2}
+    return NcnnLayer("Gemm", settings, (_INT8_TAG, weight.T, bytes(-weight.size % 4), 1 / steps))
 
 
 def layer_norm(gain: np.ndarray, shift: np.ndarray, epsilon: float) -> NcnnLayer:
@@ -64,8 +67,11 @@ def each_column_times(factors: np.ndarray) -> list[NcnnLayer]:
 
 ROUND = NcnnLayer("UnaryOp", {0: _ROUND})
 RELU = NcnnLayer("ReLU")
-GELU = NcnnLayer("GELU", {0: 1})  # by tanh, within 5e-4: only that form has NEON code
+GELU = NcnnLayer("GELU")
 SOFTMAX = NcnnLayer("Softmax", {0: -1, 1: 1})
+WITHIN_INT8 = NcnnLayer("Clip", {0: -127.0, 1: 127.0})
+PLUS_INPUT = NcnnLayer("BinaryOp", {0: _ADD}, takes_another_input=True)
+TIMES_INPUT = NcnnLayer("BinaryOp", {0: _MULTIPLY}, takes_another_input=True)
 PRODUCT = NcnnLayer("MatMul", takes_another_input=True)
 
 

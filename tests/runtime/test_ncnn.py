@@ -84,13 +84,12 @@ def feed_forward(add, width, columns, half=0.5, least=-127):
 
 
 @pytest.mark.parametrize(("rows", "width", "columns"), [(1, 33, 5), (5, 33, 5), (8, 32, 8), (16, 64, 24), (13, 35, 13)])
-def test_an_int8_feed_forward_layer_is_one_call(rows, width, columns):
+def test_an_int8_feed_forward_layer_is_all_on_ncnn(rows, width, columns):
     add = Plan()
-    add.check(floats(1, rows, width), [feed_forward(add, width, columns)[1]], [], 0.04)
+    add.check(floats(1, rows, width), [feed_forward(add, width, columns)[1]], [], 0.01)
 
 
-def test_many_rows_go_in_blocks(monkeypatch):
-    monkeypatch.setattr(ncnn_graph, "_MOST_PRODUCTS_A_CALL", 200)
+def test_a_linear_layer_takes_its_bias_and_activation_along():
     add = Plan()
     y = add("Relu", add("Add", floats(6), add("MatMul", "x", floats(9, 6))))
     add.check(floats(2, 7, 9), [y], [], 1e-5)
@@ -99,11 +98,11 @@ def test_many_rows_go_in_blocks(monkeypatch):
 def test_near_misses_are_left_to_numpy():
     x, gelu = floats(5, 32), ["Div", "Erf", "Add", "Mul", "Mul", "Mul"]
     add = Plan()
-    add.check(x, [feed_forward(add, 32, 8, half=0.6)[1]], gelu, 0.04)
+    add.check(x, [feed_forward(add, 32, 8, half=0.6)[1]], gelu, 0.01)
     add = Plan()
-    add.check(x, list(feed_forward(add, 32, 8)), gelu, 0.04)
+    add.check(x, list(feed_forward(add, 32, 8)), gelu, 0.01)
     add = Plan()
-    add.check(x, [feed_forward(add, 32, 8, least=-128)[1]], [node["op"] for node in add.nodes], 0)
+    add.check(x, [feed_forward(add, 32, 8, least=-128)[1]], [node["op"] for node in add.nodes[1:]], 0.01)
     add = Plan()
     add.check(x, [add("Add", add("MatMul", "x", floats(32, 5)), floats(5, 1))], ["Add"], 1e-5)
 
