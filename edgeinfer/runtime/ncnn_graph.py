@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,6 +16,7 @@ from edgeinfer.runtime.ncnn_net import NcnnLayer, NcnnNet
 from edgeinfer.runtime.numpy_graph import Node
 from edgeinfer.runtime.numpy_ops import OPERATORS
 
+_WIDEST_STEP = 256  # ncnn does not check that its sizes fit 32 bits
 _Match = tuple[list[NcnnLayer], str]  # layers, and the tensor that they write
 
 
@@ -52,7 +54,8 @@ class _Patterns:
         pads, group, bias = given.get("pads") or [0] * 4, given.get("group", 1), self._bias(node, len(weight))
         if bias is None or given.get("auto_pad", "NOTSET") != "NOTSET":
             return None
-        if min(*strides, *dilations, group, *weight.shape) < 1 or min(pads) < 0 or len(weight) % group:
+        is_usual = all(isinstance(size, int) and 0 <= size <= _WIDEST_STEP for size in (*strides, *dilations, *pads))
+        if not is_usual or min(*strides, *dilations, operator.index(group), weight.size) < 1 or len(weight) % group:
             return None
         before, after, limits = [], [], None
         if (dequantize := self._writer(source, "DequantizeLinear")) and (levels := self._levels(dequantize)):
@@ -162,18 +165,18 @@ class _Patterns:
             return None
         return scale.reshape(()), zero.reshape(())
 
-    def _writer(self, name: str, operator: str) -> Node | None:
+    def _writer(self, name: str, op: str) -> Node | None:
         node = self._writers.get(name)
-        return node if node and node["op"] == operator else None
+        return node if node and node["op"] == op else None
 
-    def _reader(self, name: str, operator: str) -> Node | None:
+    def _reader(self, name: str, op: str) -> Node | None:
         """If nothing else reads the tensor."""
         readers = self._readers[name]
-        return readers[0] if [reader["op"] for reader in readers] == [operator] else None
+        return readers[0] if [reader["op"] for reader in readers] == [op] else None
 
-    def _with_row(self, name: str, operator: str, width: int) -> tuple[np.ndarray, str] | None:
+    def _with_row(self, name: str, op: str, width: int) -> tuple[np.ndarray, str] | None:
         """The constant that is added to the tensor's rows, or that multiplies them, and the result."""
-        if not (node := self._reader(name, operator)):
+        if not (node := self._reader(name, op)):
             return None
         row = self._row(self._float(node, 1 - node["inputs"].index(name)), width)
         return None if row is None else (row, node["outputs"][0])

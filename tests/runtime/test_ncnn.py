@@ -53,6 +53,18 @@ class Plan:
         assert (x == before).all()
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_convolutions_of_every_form(seed):
+    rng, add = np.random.default_rng(seed), Plan()
+    group, inputs, outputs = map(int, rng.choice([1, 1, 3, 4, 8], 3))
+    kernel, strides, dilations = ([int(rng.choice(sizes))] * 2 for sizes in ((1, 3, 3, 5), (1, 1, 2), (1, 1, 2)))
+    for pair in (kernel, strides, dilations):
+        pair[0] += int(rng.random() < 0.2)
+    window = {"strides": strides, "dilations": dilations, "pads": rng.integers(0, 3, 4).tolist(), "group": group}
+    y = add("Conv", "x", floats(group * outputs, inputs, *kernel), floats(group * outputs), **window)
+    add.check(floats(1, group * inputs, *rng.integers(16, 22, 2)), [y], [], 1e-4)
+
+
 def quantized_convolution(add, zero):
     x = add("DequantizeLinear", add("QuantizeLinear", "x", 0.02, zero), 0.02, zero)
     y = add("Conv", x, floats(8, 4, 3, 2), floats(8), strides=[2, 1], pads=[1, 1, 1, 0])
