@@ -78,7 +78,7 @@ def verdicts(model: Model, jpegs: Sequence[bytes]) -> Callable[[], None]:
         episode.see(0, seconds, found, spec, spec.action)
         if reason := found.cannot_see:
             raise EdgeinferError(f"{model.name} did not judge the benchmark's picture: {reason}")
-        if model.second_look and SecondLook.name not in [finding.name for finding in found.findings]:
+        if model.second_look and SecondLook.name not in [finding.check for finding in found.findings]:
             raise EdgeinferError(f"{model.name} took no second look at the benchmark's picture")
 
     verdict()  # the first of a print may look wider
