@@ -1,4 +1,4 @@
-"""DINOv2-small, the backbone of the second look and the classifier, as an ONNX graph: for pictures or chosen patches."""
+"""DINOv2-small, the backbone of the second look and the classifier, as ONNX graphs for pictures and for patches."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from edgeinfer.teach.teaching import SECOND_ANCHORS
 from edgeinfer_export.con4vit.glances import COUNT, Glancer, Glances
 from edgeinfer_export.con4vit.second_look import PatchHead, as_inputs
 from edgeinfer_export.dinov2 import Graph
-from edgeinfer_export.packing import add_onnx_stage
+from edgeinfer_export.packing import add_onnx_stage, add_transformer_stages
 
 _COMPONENTS = 64  # of the backbone's patches: with these an owner can teach faults that the head knows nothing of
 _ANCHOR_GLANCES, _HEALTHY_ANCHORS, _FAULTY_ANCHORS = 600, 2000, 300
@@ -36,8 +36,8 @@ def with_second_look(first: ModelFile, glancer: Glancer, head: PatchHead, crops:
             SECOND_ANCHORS: array_bytes(_anchors(head, components, features, touching, crops.labels)),
         },
     )
-    for graph in (glancer.backbone.graph, _head_graph(head, components)):
-        add_onnx_stage(inner, graph, folder=f"{SECOND_LOOK}/")
+    add_transformer_stages(inner, glancer.backbone.graph, f"{SECOND_LOOK}/")
+    add_onnx_stage(inner, _head_graph(head, components), f"{SECOND_LOOK}/")
     return ModelFile(first.manifest | {SECOND_LOOK: inner.manifest}, first.members | inner.members)
 
 
