@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import statistics
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,7 +35,8 @@ def measure(
     """`models` gives each title's name or file. `jpegs` must differ, because the judge skips a repeated picture."""
     ours = {title: _our_runs(name, jpegs) for title, name in models.items()}
     every = ours | {SHUFFLENET: _peer_runs(peer, jpegs) if peer else {}}
-    times = race({f"{title}: {stage}": run for title, runs in every.items() for stage, run in runs.items()}, seconds)
+    contenders = {f"{title}: {stage}": run for title, runs in every.items() for stage, run in runs.items()}
+    times = race(contenders, seconds, time.process_time)  # a run is too long to escape a busy machine's other work
     for title, runs in ours.items():
         for stage in runs:
             case, every_seconds = f"{title}: {stage}", None

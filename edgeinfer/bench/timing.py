@@ -11,6 +11,7 @@ from typing import Any
 
 REPEATS = 5
 _TURN_MS = 2.0
+Clock = Callable[[], float]
 Spread = tuple[float, float]
 """The lowest and the highest of the repeats."""
 
@@ -63,10 +64,10 @@ class Result:
         return headline | {name: value for name, value in asdict(self).items() if value is not None}
 
 
-def time_once(function: Callable[[], Any]) -> float:
-    started = time.perf_counter()
+def time_once(function: Callable[[], Any], clock: Clock = time.perf_counter) -> float:
+    started = clock()
     function()
-    return 1000 * (time.perf_counter() - started)
+    return 1000 * (clock() - started)
 
 
 def spread(values: Sequence[float]) -> Spread:
@@ -77,20 +78,22 @@ def speedups(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
     return [other / own for own, other in zip(ours, theirs, strict=True)]
 
 
-def race(contenders: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, list[float]]:
+def race(
+    contenders: Mapping[str, Callable[[], Any]], seconds: float, clock: Clock = time.perf_counter
+) -> dict[str, list[float]]:
     """Each contender's best time in each repeat, in milliseconds."""
-    repeats = [_best_times(contenders, seconds / REPEATS) for _ in range(REPEATS)]
+    repeats = [_best_times(contenders, seconds / REPEATS, clock) for _ in range(REPEATS)]
     return {name: [best[name] for best in repeats] for name in contenders}
 
 
-def _best_times(contenders: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, float]:
+def _best_times(contenders: Mapping[str, Callable[[], Any]], seconds: float, clock: Clock) -> dict[str, float]:
     """A quick one runs several times within its turn, to warm the CPU's caches."""
     best, deadline = dict.fromkeys(contenders, math.inf), time.perf_counter() + seconds
     while True:
         for name, function in contenders.items():
             spent = 0.0
             while spent < _TURN_MS:
-                ms = time_once(function)
+                ms = time_once(function, clock)
                 best[name], spent = min(best[name], ms), spent + ms
         if time.perf_counter() >= deadline:
             return best

@@ -6,6 +6,7 @@ Those modules import what is heavy inside `run`, so that `--help` and `doctor` w
 from __future__ import annotations
 
 import argparse
+import ctypes
 import importlib
 import io
 import os
@@ -18,6 +19,7 @@ from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.events import printable
 
 _BUILT_IN = ("predict", "watch", "serve", "status", "control", "record", "teach", "doctor", "bench")
+_M_ARENA_MAX = -8  # from malloc.h
 
 
 def _parser(wanted: str | None) -> argparse.ArgumentParser:
@@ -39,11 +41,20 @@ def _parser(wanted: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _keep_one_heap() -> None:
+    """glibc would give each thread a heap, and each would keep the working memory of a look."""
+    os.environ.setdefault("MALLOC_ARENA_MAX", "1")  # read as a process starts, so only by our children
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     args = _parser(argv[0] if argv else None).parse_args(argv)
     # One BLAS thread leaves the other cores to the printer. It must be set before NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if argv[0] in ("watch", "serve"):
+        _keep_one_heap()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for file names that the terminal cannot show
     if args.verbose:

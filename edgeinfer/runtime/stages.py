@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,16 @@ def _ncnn(threads: int) -> Rewrite:
     return partial(with_ncnn, threads=threads)
 
 
+@cache
+def _share_one_arena() -> None:
+    """Each session would otherwise keep its own peak of working memory for good."""
+    import onnxruntime
+
+    kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    growth = onnxruntime.OrtArenaCfg({"arena_extend_strategy": 1})  # by what is asked for, and not by doubling
+    onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory), growth)
+
+
 def _onnxruntime_stage(graph: bytes, inputs: list[str], outputs: list[str], threads: int) -> Stage:
     import onnxruntime
 
@@ -49,7 +59,9 @@ def _onnxruntime_stage(graph: bytes, inputs: list[str], outputs: list[str], thre
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # its errors reach the user as exceptions
     options.enable_mem_pattern = False  # it reserves a second copy of the working memory, and saves no time
-    options.enable_cpu_mem_arena = False  # each session would keep its own peak for good
+    _share_one_arena()
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     # Idle workers that spin take CPU time from the printer.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -83,7 +83,7 @@ class Supervisor:
         self._complaint = None
         # -P keeps the working directory, which anyone may have written to, off the child's import path.
         command, pipe = [sys.executable, "-P", "-m", "octoprint_defect.child"], subprocess.PIPE
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"}
         with (
             contextlib.suppress(BrokenPipeError),
             subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as child,

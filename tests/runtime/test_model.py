@@ -35,9 +35,10 @@ def test_shipped_models_are_small_int8_and_have_a_card(name):
 @pytest.mark.parametrize("name", ["con4vit", "con4vit-light"])
 def test_back_ends_agree_through_a_failing_print(name, footage):
     model = edgeinfer.load(name)
-    portable = Model(model.file, backend="numpy")
+    others = [Model(model.file, backend=backend) for backend in ("numpy", "ncnn")]
     for rgb in footage.frames[20:50:2]:
-        assert portable.predict(rgb).scores["defect"] == pytest.approx(model.predict(rgb).scores["defect"], abs=0.05)
+        expected = pytest.approx(model.predict(rgb).scores["defect"], abs=0.05)
+        assert [other.predict(rgb).scores["defect"] for other in others] == [expected] * 2
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (2, 900, 3), (900, 7, 3), (64, 48), (50, 50, 4), (50, 50, 1)])

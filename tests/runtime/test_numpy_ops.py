@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from edgeinfer_export import packing
 from edgeinfer_export.packing import add_onnx_stage
 from onnx import TensorProto, helper, numpy_helper
 
@@ -126,3 +127,30 @@ def test_matches_onnx_runtime(op, inputs, attributes):
 
 def test_every_operator_has_a_case():
     assert {case[0] for case in CASES} == set(OPERATORS)
+
+
+def test_a_transformer_in_several_stages_gives_the_same_results(monkeypatch):
+    monkeypatch.setattr(packing, "_STAGE_BYTES", 100)
+    nodes, weights = [], [numpy_helper.from_array(floats(6), "gain")]
+    for block in range(3):
+        weights.append(numpy_helper.from_array(floats(6, 6), f"w{block}"))
+        nodes.append(helper.make_node("LayerNormalization", [f"x{block}", "gain"], [f"n{block}"]))
+        nodes.append(helper.make_node("MatMul", [f"n{block}", f"w{block}"], [f"x{block + 1}"]))
+    nodes.append(helper.make_node("Concat", ["x0", "x1", "x3"], ["taps"], axis=-1))
+    ends = (
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
+        for name, shape in (("x0", X.shape), ("taps", None))
+    )
+    graph = helper.make_model(
+        helper.make_graph(nodes, "g", *ends, weights), opset_imports=[helper.make_opsetid("", 17)]
+    )
+    results = []
+    for add, count in ((add_onnx_stage, 1), (packing.add_transformer_stages, 3)):
+        add(file := ModelFile({}), graph)
+        assert len(file.manifest["stages"]) == count
+        tensors = {"x0": X}
+        for stage in file.manifest["stages"]:
+            run = build_stage(file, stage, "onnxruntime", 1)
+            tensors |= zip(stage["outputs"], run([tensors[name] for name in stage["inputs"]]), strict=True)
+        results.append(tensors["taps"])
+    np.testing.assert_allclose(*results, atol=1e-6)
