@@ -12,9 +12,9 @@ _NEW_BLOCKS, _TURN_BLOCKS = 2, 1  # of each look; the others go to the most susp
 _WORTH_FOLLOWING = -1.5  # the second look's own logit
 _FOLLOWED_FOR, _NEW_FOR = 3, 18  # looks: the head may hide it for a few, and a pause takes six
 # In the first look's logits:
-_FOLLOWING, _MOST_RISE, _MOST_CHANGE, _OUT_OF_BOUNDS = 4.0, 3.0, 2.0, -100.0
+_FOLLOWING, _MOST_RISE, _MOST_CHANGE, _OUT_OF_BOUNDS = 4.0, 3.0, 4.0, -100.0
 _PLAINLY_SUSPICIOUS = -1.0
-_FOR_A_LOOK_MISSED, _FOR_A_LEVEL_CHANGED = 0.1, 0.08
+_FOR_A_LOOK_MISSED, _FOR_A_LEVEL_CHANGED = 0.1, 0.1
 _FORGETTING = 0.15  # of what a place is usually like, at each look
 
 
@@ -35,7 +35,7 @@ class PatchChoice:
         rise, change = np.clip(ranking - usual[0], 0, _MOST_RISE), np.abs(levels - usual[1])
         # The head passes by; what has been printed, or has fallen, stays.
         lasting, self._change = np.minimum(change, self._change), change
-        lasting = np.minimum(_FOR_A_LEVEL_CHANGED * lasting, _MOST_CHANGE)
+        lasting = np.minimum(_FOR_A_LEVEL_CHANGED * widened(lasting), _MOST_CHANGE)
         bounds, taken = _OUT_OF_BOUNDS * ~self.watched, np.zeros(ranking.shape, bool)
 
         def blocks(interest: np.ndarray, count: int) -> list[tuple[slice, slice]]:

@@ -106,7 +106,7 @@ class SecondLook(Look):
         if model is None or scene.has_glare:
             self.trouble, self._asked = _GLARE if scene.has_glare else None, None
             return None
-        is_first, gap = self._last is None, scene.seconds - (self._last or 0)
+        is_first, gap = self._last is None, cadence.SECONDS if self._last is None else scene.seconds - self._last
         self._last = scene.seconds
         if scene.is_fresh_start or (is_first and situation.awaits_extrusion):
             # What is seen now is ignored from now on, so this look is wider, and cannot wait for its turn.
