@@ -58,8 +58,8 @@ class Glancer:
         self.patches = Patches(INPUT, BLOCK, BLOCKS, dinov2.position_embeddings().astype(np.float16))
         self._cache = cache / f"{self.backbone.name}-{first_look.file.digest}"
 
-    def at_crops(self, examples: list[TrainingPicture], count: int) -> Glances:
-        views = Views(examples, INPUT, poor_light=0.3)
+    def at_crops(self, examples: list[TrainingPicture], count: int, glare: float = 0) -> Glances:
+        views = Views(examples, INPUT, 0.3, glare)
         seen = b"".join(one.rgb[::32, ::32].tobytes() + str(np.sum(one.marks)).encode() for one in examples)
         rows = self._stored("crops", seen, count, lambda at: self._at_two_crops(views, np.random.default_rng([at, 3])))
         labels = rows["labels"]

@@ -129,7 +129,7 @@ def second_look_configuration(
     """`first` with a new second look. Both looks' thresholds are set again."""
     located, first_look = teacher.locate(teacher.usable(train), cache), Model(first)
     glancer = Glancer(first_look, [still.path for still in located.stills], cache)
-    crops = glancer.at_crops(second_look.examples(located, recipe.rendered, cache), recipe.crops)
+    crops = second_look.at_crops(glancer, located, recipe, cache)
     head = second_look.train(crops, glancer.at_photographs(located), run)
     uncentred = Model(with_second_look(first, glancer, head, crops)).second_look
     assert uncentred

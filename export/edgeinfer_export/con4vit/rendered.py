@@ -26,7 +26,7 @@ def rendered(
     """`young` gives larger pictures of faults that have only just begun, in which a lone strand counts."""
     examples, size, ages = [], (400, 300) if young else (320, 240), (0.015, 0.16) if young else (0.04, 0.25)
     is_clump = fault == "clump"
-    ages = (0.12, 0.25) if is_clump else ages
+    ages = (0.12, 0.25) if fault in ("clump", "loops") else ages
     for seed in tqdm(seeds, f"rendering {fault}", disable=None):
         rng = np.random.default_rng([seed, 7])
         backdrop = backdrops[rng.integers(len(backdrops))] if backdrops and rng.random() < 0.6 else None

@@ -13,9 +13,8 @@ from torch.nn import functional as F
 from edgeinfer.runtime.patches import neighbours
 from edgeinfer.runtime.score_map import TOP_PLACES
 from edgeinfer_export.con4vit import teacher
-from edgeinfer_export.con4vit.examples import TrainingPicture
-from edgeinfer_export.con4vit.glances import FIRST_CROP, Glances
-from edgeinfer_export.con4vit.rendered import clumps, young_faults
+from edgeinfer_export.con4vit.glances import FIRST_CROP, Glancer, Glances
+from edgeinfer_export.con4vit.rendered import clumps, rendered, young_faults
 from edgeinfer_export.dinov2 import Describer
 from edgeinfer_export.training import Run, fit
 
@@ -31,11 +30,16 @@ class SecondLookRecipe:
     crops: int
 
 
-def examples(located: teacher.Located, prints: int, cache: Path) -> list[TrainingPicture]:
-    photographs = located.examples(_PHOTOGRAPH_SIDE)
-    backdrops, seeds = [one for one in photographs if one.kind == "healthy"], range(_FIRST_SEED, _FIRST_SEED + prints)
-    tangles = 4 * prints // 5
-    return photographs + young_faults(seeds[:tangles], backdrops, cache) + clumps(seeds[tangles:], backdrops, cache)
+def at_crops(glancer: Glancer, located: teacher.Located, recipe: SecondLookRecipe, cache: Path) -> Glances:
+    """A quarter are for a failure's first loops, half of them in light that burns out pale filament."""
+    photographs, prints = located.examples(_PHOTOGRAPH_SIDE), recipe.rendered
+    backdrops, seeds = [one for one in photographs if one.kind == "healthy"], range(_FIRST_SEED, 2 * _FIRST_SEED)
+    tangles, early = 4 * prints // 5, recipe.crops // 4
+    loops = rendered("filament", "loops", seeds[prints : prints + prints // 4], backdrops, cache, young=True)
+    late = young_faults(seeds[:tangles], backdrops, cache) + clumps(seeds[tangles:prints], backdrops, cache)
+    sets = [glancer.at_crops(photographs + loops, early, glare=0.5)] if early else []
+    sets.append(glancer.at_crops(photographs + late, recipe.crops - early))
+    return Glances(*map(np.concatenate, zip(*(vars(one).values() for one in sets[::-1]), strict=True)))
 
 
 class PatchHead(nn.Module):

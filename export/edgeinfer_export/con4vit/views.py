@@ -18,10 +18,10 @@ SIDE = 16 * PATCH
 
 
 class Views(Sampler):
-    def __init__(self, examples: list[TrainingPicture], judged: ImageInput = INPUT, poor_light: float = 0.2) -> None:
+    def __init__(self, examples: list[TrainingPicture], judged: ImageInput = INPUT, poor_light: float = 0.2, glare: float = 0) -> None:
         """Crops are drawn at about the scale at which `judged` shows a picture."""
         super().__init__(examples)
-        self._area, self._poor_light = judged.height * judged.width, poor_light
+        self._area, self._poor_light, self._glare = judged.height * judged.width, poor_light, glare
 
     def one(self, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
         """A crop of an example, and its labels."""
@@ -41,6 +41,8 @@ class Views(Sampler):
         rgb = np.ascontiguousarray(captioned(rng, rgb) if rng.random() < 0.1 else rgb)
         if rng.random() < self._poor_light:
             rgb = _in_poor_light(rng, rgb)
+        elif self._glare and rng.random() < self._glare:
+            rgb = _burnt_out(rng, rgb)
         # A small or soft camera's frames are enlarged for the second look, noise and all.
         small = round(side * rng.uniform(0.6, 0.9)) if rng.random() < 0.35 else side
         rgb = degrade(rng, cv2.resize(rgb, (small, small), interpolation=cv2.INTER_AREA))
@@ -52,6 +54,14 @@ class Views(Sampler):
 
 def _between(rng: Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def _burnt_out(rng: Generator, rgb: np.ndarray) -> np.ndarray:
+    """A camera that exposes for a dark room turns a pale part white, and its strands thick."""
+    levels = cv2.GaussianBlur((rgb / np.float32(255)) ** rng.uniform(1.3, 2.5), (0, 0), rng.uniform(0.5, 1.3))
+    levels = 0.5 * levels + 0.5 * levels.max(2, keepdims=True)
+    middle, top = np.quantile(levels[::4, ::4], (0.6, 0.97)) + 0.02
+    return (255 * np.minimum(levels * min(rng.uniform(1.2, 3) / top, 0.5 / middle), 1)).astype(np.uint8)
 
 
 def _in_poor_light(rng: Generator, rgb: np.ndarray) -> np.ndarray:

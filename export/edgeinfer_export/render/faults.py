@@ -57,6 +57,20 @@ def clump(rng: Generator, start: np.ndarray, colour: np.ndarray, radius: float) 
     return Beads.of(_wander(kicks, start * (1, 1, 0) + (0, 0, 1), reach, step, memory), radius, colour, faulty=True)
 
 
+def loops(rng: Generator, start: np.ndarray, colour: np.ndarray, radius: float) -> Beads:
+    """The first few curls of a strand that is extruded into the air, and hangs from the part."""
+    size, turns = np.exp(rng.uniform(np.log(2.5), np.log(8))), rng.uniform(1.6, 5)
+    along = np.linspace(0, 2 * np.pi * turns, int(40 * size * turns))[:, None]
+    # Curls of several sizes, added up, wander as a strand that cools unevenly does.
+    waves = [(1, 1), (0.6, rng.uniform(0.55, 0.85)), (0.9, rng.uniform(0.1, 0.3)), (0.15, rng.uniform(1.5, 2.6))]
+    phases = rng.uniform(0, 2 * np.pi, (len(waves), 3)) * np.array([[0], [1], [1], [1]]) + (0, rng.uniform(0, 3), 1.6)
+    path = size * sum(share * np.sin(pace * along + phase) for (share, pace), phase in zip(waves, phases, strict=True))
+    path = path * rng.uniform(0.6, 1.1, 3) + along / along[-1] * (np.sign(start[0]) * size, 0, -size)
+    path += start - path[0]
+    path[:, 2] = np.abs(path[:, 2])
+    return Beads.of(path, radius, colour, faulty=True)
+
+
 def blob(rng: Generator, start: np.ndarray, colour: np.ndarray) -> Beads:
     """Molten plastic piling up round the nozzle."""
     reach = rng.uniform(5, 11, 3)

@@ -13,7 +13,7 @@ from edgeinfer_export.render.beads import Beads, Lighting, Pinhole, draw_beads, 
 from edgeinfer_export.render.optics import through_webcam
 
 FAULTS = {
-    "filament": ("spaghetti", "detached", "blob", "layer_shift", "clump"),
+    "filament": ("spaghetti", "detached", "blob", "layer_shift", "clump", "loops"),
     "paste": ("slump", "gap", "smear", "spaghetti"),
 }
 _SUPERSAMPLING = 2
@@ -136,6 +136,10 @@ class Print:
             case "clump":
                 beside = top + np.append(rng.normal(0, (18, 6)) - (0, 16), 0)
                 added = faults.clump(rng, beside, self._colour, rng.uniform(0.2, 0.42))
+            case "loops":
+                rim = sound.centre[sound.centre[:, 2] >= top[2] - 1]
+                side = rim[(rim @ (rng.choice([-1, 1]), -0.3, 0)).argmax()]
+                added = faults.loops(rng, side, self._colour, rng.uniform(0.25, 0.6))
             case "blob":
                 added = faults.blob(rng, top, self._colour)
             case _:
