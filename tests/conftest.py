@@ -1,5 +1,6 @@
 """Fixtures import what they need when used, since the ARM runs have little installed."""
 
+import fcntl
 import json
 import os
 import signal
@@ -13,7 +14,7 @@ from tests.support.programs import IS_LONG
 pytest_plugins = ["tests.support.isolation"]
 LONG_FIRST = ("plugin", "dashboard", "install", "printers", "lab", "adapt", "kernels", "export", "bench", "watch")
 
-# The second look takes 25 times as long as the first, so only the tests that ask for `both_looks` pay for it.
+# The second look takes several times as long as the first, so only the tests that ask for `both_looks` pay for it.
 os.environ["EDGEINFER_SECOND_LOOK"] = "0"
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests send it to.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
@@ -114,9 +115,14 @@ def segmenter(tmp_path_factory):
     from edgeinfer.cli import main
     from tests.support.specimens import write_masked
 
-    root = tmp_path_factory.mktemp("segmenter")
-    arguments = ["train", "vessels", write_masked(root / "data"), "-o", root / "drawn.eim", "--work", root / "runs"]
-    assert main([*map(str, arguments), "--steps", "120", "--size", "0"]) == 0
+    base = tmp_path_factory.getbasetemp()
+    root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "segmenter"  # one for all the workers
+    root.mkdir(exist_ok=True)
+    with (root / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (root / "drawn.eim").exists():
+            arguments = [write_masked(root / "data"), "-o", root / "drawn.eim", "--work", root / "runs"]
+            assert main(["train", "vessels", *map(str, arguments), "--steps", "120", "--size", "0"]) == 0
     return root / "drawn.eim"
 
 

@@ -138,7 +138,8 @@ def second_look_configuration(
     head.shift(calibrating.centring(outputs["places"] for outputs in seen))
     file = with_second_look(first, glancer, head, crops)
     calibrating.set_thresholds(file, dev_prints)
-    inner = file.manifest[SECOND_LOOK]
+    inner, taught_by = file.manifest[SECOND_LOOK], first.manifest.get("provenance", {}).get("distilled_from") or {}
+    file.manifest["may_pause"] = first_look.may_pause or "filament" in taught_by.get("rendered", {})
     inner["provenance"] = _provenance(train, run) | {"pretrained": dinov2.PRETRAINED} | asdict(recipe)
     compared = [read_image(still.path) for still in dev[:: -(-len(dev) // _STILLS_ON_BOTH_BACKENDS)]]
     inner["results"] = {"backend_largest_score_gap": round(backend_gap(file, compared), 4)}

@@ -11,9 +11,9 @@ from edgeinfer_export.cli.train.options import add_count
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    add_count(parser, "--steps", 1600, "batches to train on")
-    add_count(parser, "--crops", 6500, "altered crops to learn from")
-    add_count(parser, "--rendered", 720, "prints to render", least=0)
+    add_count(parser, "--steps", 2400, "batches to train on")
+    add_count(parser, "--crops", 10000, "pairs of altered crops to learn from")
+    add_count(parser, "--rendered", 900, "prints to render", least=0)
 
 
 def run(args: argparse.Namespace) -> list[str]:
