@@ -6,7 +6,7 @@ import json
 import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -45,7 +45,10 @@ class JsonApi:
 
     def call(self, path: str, body: dict[str, Any] | None = None, timeout: float = TIMEOUT_SECONDS) -> Any:
         """GET, or POST if there is a body."""
-        status, answer = self._exchange(path, body, timeout)
+        return self.send("GET" if body is None else "POST", path, timeout, json=body)
+
+    def send(self, method: str, path: str, timeout: float = TIMEOUT_SECONDS, **options: Any) -> Any:
+        status, answer = self._exchange(method, path, timeout, options)
         if status in (401, 403):
             raise Refused(f"{self.name} {NEEDS_A_KEY}", 403)
         if status >= 400:
@@ -56,6 +59,14 @@ class JsonApi:
         with self.understanding():
             return json.loads(answer or b"null")
 
+    def download(self, path: str, what: str) -> Iterator[bytes]:
+        """Over a connection of its own, as slowly as the chunks are taken."""
+        with closing(self._connect()) as endpoint, endpoint.open(path) as response:
+            if (status := response.status_code) != 200:
+                why = "does not let this API key download" if status in (401, 403) else "does not have"
+                raise Refused(f"{self.name} {why} {what}", status)
+            yield from endpoint.chunks(response)
+
     def close(self) -> None:
         if idle := self._swap(None):
             idle.close()
@@ -65,10 +76,10 @@ class JsonApi:
             endpoint, self._idle = self._idle, endpoint
         return endpoint
 
-    def _exchange(self, path: str, body: dict[str, Any] | None, timeout: float) -> tuple[int, bytes]:
+    def _exchange(self, method: str, path: str, timeout: float, options: dict[str, Any]) -> tuple[int, bytes]:
         endpoint = self._swap(None) or self._connect()
         try:
-            with endpoint.open(path, "GET" if body is None else "POST", timeout, json=body) as response:
+            with endpoint.open(path, method, timeout, **options) as response:
                 return response.status_code, bounded(endpoint.chunks(response), _MAX_ANSWER_BYTES, self.name)
         except EdgeinferError as error:
             if any(isinstance(cause, _NEVER_SENT) for cause in _causes(error)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,10 @@ class Unanswered(EdgeinferError):
 
 class Halted(EdgeinferError):
     """The printer answers, and says that it has shut down on an error."""
+
+
+class NotOffered(EdgeinferError):
+    """This printer never does that, so there is no use in asking again."""
 
 
 class Disconnected(EdgeinferError):
@@ -64,6 +68,10 @@ class PrinterStatus:
     """
     ending: str | None = None
     """When idle: whether the last print was FINISHED, CANCELLED, or LOST to an error."""
+    position: int | None = None
+    """Bytes of the job's file that have been read. The head is a few moves behind."""
+    head: tuple[float, float, float] | None = None
+    """Where the nozzle is over the bed, in the machine's millimetres, once it is homed. Also between prints."""
 
     def continues(self, job: str, elapsed: float | None) -> bool:
         """Whether this is the same run of the job as was seen then, and not the same file started again."""
@@ -100,6 +108,15 @@ class Plate:
 
 
 @dataclass(frozen=True)
+class BedSize:
+    bounds: tuple[float, float, float, float]
+    """The least X, least Y, most X and most Y that the nozzle prints at."""
+    is_round: bool = False
+    kinematics: str = ""
+    """In Klipper's words, such as cartesian or corexy."""
+
+
+@dataclass(frozen=True)
 class Webcam:
     url: str = field(repr=False)
     orientation: Orientation = field(default_factory=Orientation)
@@ -113,8 +130,8 @@ class Webcam:
 class Printer(ABC):
     """Making one contacts nothing. Each method raises EdgeinferError if it fails, and waits for a bounded time.
 
-    `status`, `cameras`, `concerns`, `plate` and `begin` may be called at any time, from any thread. The others are
-    called by the pause controller alone, one at a time. A return from those proves nothing: `status` does.
+    `status`, `cameras`, `concerns`, `plate`, `gcode`, `bed` and `begin` may be called at any time, from any thread. The
+    others are called by the pause controller alone, one at a time. A return from those proves nothing: `status` does.
     """
 
     is_proven = True
@@ -137,6 +154,13 @@ class Printer(ABC):
     def concerns(self) -> list[str]:
         """What the owner should know before a print: why a pause would not work, or which button would be unsafe."""
         return []
+
+    def gcode(self, file: str) -> Iterator[bytes]:
+        """The running job's file, in chunks, as slowly as they are taken. It holds up no other call."""
+        raise NotOffered("this kind of printer does not hand over its G-code")
+
+    def bed(self) -> BedSize | None:
+        return None
 
     def begin(self) -> None:  # noqa: B027
         """A print has been seen for the first time, perhaps part way. Called until it returns; it may be repeated."""

@@ -19,6 +19,7 @@ from edgeinfer.printers.api import Refused
 from edgeinfer.printers.base import (
     PAUSED,
     PRINTING,
+    BedSize,
     Notes,
     PauseOutcome,
     Plate,
@@ -35,6 +36,7 @@ from edgeinfer.printers.klipper.scripts import CANCEL, PAUSE, TIMELAPSE, Klipper
 from edgeinfer.printers.moonraker_api import MoonrakerApi
 from edgeinfer.printers.moonraker_cameras import webcams
 from edgeinfer.printers.moonraker_console import Console, is_too_late, marker
+from edgeinfer.printers.moonraker_include import IncludeFile
 from edgeinfer.printers.moonraker_status import StatusReader
 from edgeinfer.settings.spec import WatchSpec
 
@@ -108,6 +110,16 @@ class Moonraker(Printer):
     def concerns(self) -> list[str]:
         with self._reading() as printer:
             return printer.concerns()
+
+    def gcode(self, file: str) -> Iterator[bytes]:
+        return self._api.job(file)
+
+    def bed(self) -> BedSize:
+        with self._reading() as printer:
+            return printer.bed
+
+    def include_file(self) -> IncludeFile:
+        return IncludeFile(self._api, self._reading)
 
     def include_is_active(self) -> bool:
         with self._reading() as printer:

@@ -8,15 +8,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from urllib3.exceptions import HTTPError
-
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers.api import JsonApi, Refused
 from edgeinfer.printers.base import Halted
 
 SCRIPT_SECONDS = 20.0  # Klipper answers once the script has run
 _NAMESPACE = "edgeinfer"
-_CHUNK_BYTES = 2**16
 _log = logging.getLogger(__name__)
 
 
@@ -64,20 +61,16 @@ class MoonrakerApi(JsonApi):
         with self.understanding():
             return dict(answer["result"]["value"])
 
+    def job(self, file: str) -> Iterator[bytes]:
+        return self.download(f"/server/files/gcodes/{quote(file)}", "the job's file")
+
     def job_start(self, file: str, length: int) -> Iterator[bytes]:
         """The first `length` bytes of a job's file."""
-        try:
-            with (
-                contextlib.closing(self._connect()) as endpoint,
-                endpoint.open(f"/server/files/gcodes/{quote(file)}") as response,
-            ):
-                while response.status_code == 200 and (chunk := response.raw.read(min(length, _CHUNK_BYTES), True)):
-                    yield chunk[:length]
-                    if (length := length - len(chunk)) <= 0:
-                        return
-        except (OSError, HTTPError) as error:
-            raise EdgeinferError(f"{self.name} broke off sending the job's file") from error
-        raise EdgeinferError(f"{self.name} does not have the job's file")
+        for chunk in self.job(file):
+            yield chunk[:length]
+            if (length := length - len(chunk)) <= 0:
+                return
+        raise EdgeinferError(f"{self.name} has a shorter file than the job's")
 
 
 def _fault(state: str) -> type[EdgeinferError]:

@@ -15,7 +15,7 @@ from edgeinfer.printers.moonraker_api import MoonrakerApi
 
 _OBJECTS = (
     *("print_stats", "virtual_sdcard=progress,layer,file_position", "gcode_move=gcode_position", "pause_resume"),
-    *("toolhead=extruder,homed_axes,print_time,estimated_print_time", "idle_timeout"),
+    *("toolhead=extruder,homed_axes,print_time,estimated_print_time", "idle_timeout", "motion_report=live_position"),
     *("heater_bed=temperature,target", f"gcode_macro {TIMELAPSE}=is_paused"),
 )
 _ENDINGS = {"complete": FINISHED, "cancelled": CANCELLED, "error": LOST}
@@ -49,6 +49,8 @@ class StatusReader:
             # A PAUSE in the file runs to its end while the state is still "printing".
             is_printing = state == PRINTING and not (objects.get("pause_resume") or {}).get("is_paused")
             extruded = self._follow(file, reading, state, is_printing)
+            is_homed = set("xyz") <= set((objects.get("toolhead") or {}).get("homed_axes") or "")
+            live = (objects.get("motion_report") or {}).get("live_position") if is_homed else None
             return PrinterStatus(
                 state,
                 job=file,
@@ -61,6 +63,8 @@ class StatusReader:
                 height=head[2] if state == PRINTING else None,
                 in_timelapse_frame=bool((objects.get(f"gcode_macro {TIMELAPSE}") or {}).get("is_paused")),
                 ending=_ENDINGS.get(stats["state"]),
+                position=None if state == IDLE else position,
+                head=(round(live[0], 2), round(live[1], 2), round(live[2], 2)) if live else None,
             ), objects
 
     def _follow(self, file: str, reading: HeadReading, state: str, is_printing: bool) -> float | None:

@@ -6,7 +6,9 @@ resumes from OctoPrint's page.
 
 from __future__ import annotations
 
-from urllib.parse import urlsplit
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, urlsplit
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.printers.api import JsonApi, Refused
@@ -19,9 +21,11 @@ from edgeinfer.printers.base import (
     PAUSED,
     PAUSING,
     PRINTING,
+    BedSize,
     Disconnected,
     Halted,
     Notes,
+    NotOffered,
     PauseOutcome,
     Plate,
     Printer,
@@ -43,6 +47,13 @@ _SCRIPTS = ("afterPrintPaused", "beforePrintResumed", "afterPrintCancelled")
 _THROUGH_MOONRAKER = (
     "OctoPrint would run Klipper's macros unread, which is unsafe for food: follow the printer with --moonraker"
 )
+ON_THE_CARD = "the file is on the printer's own card, where OctoPrint cannot read it"
+
+
+def bed_of(profile: dict[str, Any]) -> BedSize:
+    size = profile["volume"]
+    x, y = (-size["width"] / 2, -size["depth"] / 2) if size["origin"] == "center" else (0, 0)
+    return BedSize((x, y, x + size["width"], y + size["depth"]), size["formFactor"] == "circular")
 
 
 class OctoPrint(Printer):
@@ -69,7 +80,8 @@ class OctoPrint(Printer):
             else:
                 state = BUSY if self._running is not None else IDLE
             share = None if percent is None else percent / 100
-            return PrinterStatus(state, file, progress["printTime"], heating, file, progress=share, ending=self._ending)
+            told = {"progress": share, "position": None if state == IDLE else progress.get("filepos")}
+            return PrinterStatus(state, file, progress["printTime"], heating, file, ending=self._ending, **told)
 
     def _end(self, ending: str | None) -> None:
         if self._running is not None:
@@ -89,6 +101,21 @@ class OctoPrint(Printer):
                 for camera in sorted(listed, key=lambda camera: camera["name"] != chosen)
                 if (urls := self._camera_urls(camera.get("compat") or {}))
             ]
+
+    def gcode(self, file: str) -> Iterator[bytes]:
+        answer = self._api.call("/api/job")
+        with self._api.understanding():
+            running = answer["job"]["file"]
+            if running["name"] != file:
+                raise EdgeinferError("that print is over")
+            if running["origin"] != "local":
+                raise NotOffered(ON_THE_CARD)
+            return self._api.download(f"/downloads/files/local/{quote(running['path'])}", "the job's file")
+
+    def bed(self) -> BedSize | None:
+        answer = self._api.call("/api/printerprofiles")
+        with self._api.understanding():
+            return next((bed_of(one) for one in answer["profiles"].values() if one["current"]), None)
 
     def prepare(self, token: str, earlier: Notes | None) -> Notes:
         return {"elapsed": self.status().elapsed}

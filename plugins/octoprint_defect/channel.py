@@ -12,9 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any
 
 from edgeinfer.errors import EdgeinferError, one_line
-from edgeinfer.printers.base import Disconnected, Halted, Unanswered
+from edgeinfer.printers.base import Disconnected, Halted, NotOffered, Unanswered
 
-_KINDS = {kind.__name__: kind for kind in (Disconnected, Halted)}
+_KINDS = {kind.__name__: kind for kind in (Disconnected, Halted, NotOffered)}
 _log = logging.getLogger("octoprint.plugins.edgeinfer")
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import base64
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from edgeinfer.errors import EdgeinferError, one_line
-from edgeinfer.printers.base import Notes, Part, PauseOutcome, Plate, Printer, PrinterStatus
+from edgeinfer.printers.base import BedSize, Notes, Part, PauseOutcome, Plate, Printer, PrinterStatus
+from edgeinfer.printers.gcode.chunks import chunks_of
 from edgeinfer.printers.gcode.labels import read_parts
 from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.frames import Frame
@@ -31,7 +34,14 @@ class HostPrinter(Printer):
     def status(self) -> PrinterStatus:
         status = self._channel.call("status")
         self.can_pause_food = status.pop("can_pause_food")
-        return PrinterStatus(**status)
+        return PrinterStatus(**status | {"head": status["head"] and tuple(status["head"])})
+
+    def gcode(self, file: str) -> Iterator[bytes]:
+        return chunks_of(Path(self._channel.call("job_path")))
+
+    def bed(self) -> BedSize:
+        told = self._channel.call("bed")
+        return BedSize(tuple(told["bounds"]), told["is_round"])
 
     def concerns(self) -> list[str]:
         return list(self._call("concerns"))

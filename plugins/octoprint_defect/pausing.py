@@ -84,6 +84,8 @@ class Pausing:
         )
         data = printer.get_current_data()
         progress, followed = data.get("progress") or {}, state != IDLE and self._sees_gcode and job.is_streamed
+        at = dict(self.head.position)
+        is_known = (followed or state == IDLE) and {*"XYZ"} <= at.keys()
         status = PrinterStatus(
             state,
             job.id,
@@ -96,6 +98,8 @@ class Pausing:
             has_run_out=state == PAUSED and job.has_run_out,
             seconds_left=self._seconds_left(),
             ending=job.ending if state == IDLE else None,
+            position=None if state == IDLE else progress.get("filepos"),
+            head=(at["X"], at["Y"], at["Z"]) if is_known else None,
         )
         return asdict(status) | {"can_pause_food": self._sees_gcode}
 

@@ -6,6 +6,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ import octoprint.plugin
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import in_words
+from edgeinfer.printers.base import NotOffered
+from edgeinfer.printers.octoprint import ON_THE_CARD, bed_of
 from edgeinfer.sinks.notifications import services
-from octoprint_defect import options, profile, unwatched, updates, webcam
+from octoprint_defect import options, unwatched, updates, webcam
 from octoprint_defect.options import Options
 from octoprint_defect.pausing import Pausing
 from octoprint_defect.routes import PERMISSIONS, Routes
@@ -52,7 +55,7 @@ class EdgeinferPlugin(
         self._unwatched, self._ending = unwatched.UnwatchedNotice(lambda: self.options.spec), threading.Event()
         handlers = {name: getattr(pausing, name) for name in _ASKED_OF_THE_PRINTER}
         handlers |= {"snapshot": webcam.snapshot, "event": self._hear, "start": self._start_child}
-        handlers |= {"labels": self._labels}
+        handlers |= {"labels": self._labels, "job_path": self._job_path, "bed": self._bed}
         self.supervisor = Supervisor(handlers, lambda: self._refresh_pages("stopped"), self._logger)
         self.dry_run = DryRun(
             self._printer, self._file_manager, pausing, lambda file: self.supervisor.call("test_pause", 30, file=file)
@@ -106,9 +109,18 @@ class EdgeinferPlugin(
     def _labels(self) -> dict[str, Any]:
         return self._pausing.labels() | {
             "job": self._pausing.job.id,
-            "path": self._file_manager.path_on_disk("local", self._printer.get_current_job()["file"]["path"]),
-            "bed": profile.bed(self._printer_profile_manager.get_current_or_default()),
+            "path": self._job_path(),
+            "bed": self._bed()["bounds"],
         }
+
+    def _job_path(self) -> str:
+        """The child reads the file, where that takes nothing from OctoPrint's sending."""
+        if not self._pausing.job.is_streamed:
+            raise NotOffered(ON_THE_CARD)
+        return str(self._file_manager.path_on_disk("local", self._printer.get_current_job()["file"]["path"]))
+
+    def _bed(self) -> dict[str, Any]:
+        return asdict(bed_of(self._printer_profile_manager.get_current_or_default()))
 
     def _start_child(self) -> dict[str, Any]:
         return {"settings": self.options.stored, "folder": self.get_plugin_data_folder()}

@@ -5,20 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from edgeinfer.printers.gcode.moves import PrinterProfile
+from edgeinfer.printers.octoprint import bed_of
 
 _PARK_INSET = 10.0
 
 
-def bed(profile: dict[str, Any]) -> tuple[float, float, float, float]:
-    """Its least X, least Y, most X and most Y."""
-    size = profile["volume"]
-    x, y = (-size["width"] / 2, -size["depth"] / 2) if size["origin"] == "center" else (0, 0)
-    return x, y, x + size["width"], y + size["depth"]
-
-
 def volume(profile: dict[str, Any]) -> dict[str, float]:
     share = 0.7 if profile["volume"]["formFactor"] == "circular" else 1  # keep to the square inside the circle
-    sides = zip(("x_min", "y_min", "x_max", "y_max"), bed(profile), strict=True)
+    sides = zip(("x_min", "y_min", "x_max", "y_max"), bed_of(profile).bounds, strict=True)
     return {name: share * side for name, side in sides} | {"z_max": profile["volume"]["height"]}
 
 

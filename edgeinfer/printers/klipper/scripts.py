@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.printers.base import BedSize
 from edgeinfer.printers.gcode.guard import objection, objection_to, steps
 from edgeinfer.printers.klipper import packs, parts
 from edgeinfer.printers.klipper.macros import Macros
@@ -27,7 +28,7 @@ OBJECTS = (
     *("configfile=config", f"gcode_macro {INCLUDE}", f"gcode_macro {TIMELAPSE}", *packs.OBJECTS),
 )
 _INCLUDE_VERSIONS = (1, 2)  # the second reheats, and steps back into a skipped part
-_HOW_TO_INSTALL = "`edgeinfer doctor --klipper-include` prints the one to install"
+_HOW_TO_INSTALL = "Set-up on edgeinfer's page installs it, and `edgeinfer doctor --klipper-include` prints it"
 _SENSORS = ("filament_switch_sensor ", "filament_motion_sensor ")
 _ROUND_BEDS = ("delta", "polar", "rotary_delta", "winch")
 _PARK_INSET, _HEADROOM, _LEAST_LIFT = 5.0, 0.5, 1.0  # mm, as in the include file
@@ -88,6 +89,19 @@ class Klipper:
     @property
     def include_is_active(self) -> bool:
         return self._include_fault() is None
+
+    @property
+    def include_is_current(self) -> bool:
+        return self.include_is_active and self._include("version") == _INCLUDE_VERSIONS[-1]
+
+    @property
+    def bed(self) -> BedSize:
+        """Klipper knows only how far the head travels, which is a little beyond the bed."""
+        head, kinematics = self.objects["toolhead"], self.config["printer"]["kinematics"].strip()
+        (left, front), (right, back) = head["axis_minimum"][:2], head["axis_maximum"][:2]
+        if kinematics in _ROUND_BEDS:
+            return BedSize((left, front, right, back), True, kinematics)
+        return BedSize((max(left, 0), max(front, 0), right, back), False, kinematics)
 
     @property
     def timelapse_parks(self) -> bool:
