@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import PureWindowsPath
 
 import numpy as np
+from PIL import Image
 
 from edgeinfer.detect.matching import Match, Sight, match
 from edgeinfer.detect.material import THUMBNAIL, gains, resampled
@@ -27,16 +29,24 @@ class Framing:
     size: tuple[int, int]  # the width and height at which the window is compared
     usual: np.ndarray  # a thumbnail in the usual light
     colours: np.ndarray
+    side: int | None = None  # the longest of the frames that it was learned from
 
     def cut(self, rgb: np.ndarray) -> np.ndarray:
+        # A picture that is sharper than the good runs' would depart from them at every edge.
+        if self.side and self.side < min(max(rgb.shape), self._side_needed):
+            scale = self.side / max(rgb.shape)
+            rgb = np.asarray(Image.fromarray(rgb).resize((round(rgb.shape[1] * scale), round(rgb.shape[0] * scale))))
         light = gains(resampled(rgb, THUMBNAIL), self.usual)
         return np.minimum(resampled(rgb, self.size, self.window, smooth=True) * light, 255)
 
     def size_for(self, height: int, width: int) -> tuple[int, int]:
         """For scaled decoding, whichever way the picture is turned afterwards."""
-        needed = self.size[0] / (self.window.right - self.window.left) / min(1, self.aspect)
-        scale = min(1, needed / max(height, width))
+        scale = min(1, min(self._side_needed, self.side or math.inf) / max(height, width))
         return max(1, int(height * scale)), max(1, int(width * scale))
+
+    @property
+    def _side_needed(self) -> float:
+        return self.size[0] / (self.window.right - self.window.left) / min(1, self.aspect)
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,10 @@ class Job:
     """Whether `progress` is the printer's own, and not merely the share of the frames."""
     doubt: str | None = None
     """Why it is not validated."""
+    fingerprints: tuple[str, ...] = ()
+    """Of its G-code. Without any, it is known by its file's name."""
+    runs: tuple[str, ...] = ()
+    """The recorded prints that it was learned from."""
 
     def covers(self, progress: float) -> bool:
         """Whether the good runs were seen at about this point: they may have been recorded only in part."""
@@ -68,6 +82,10 @@ class Job:
 
     def is_called(self, file: str) -> bool:
         return bool(file) and file_name(file) in map(file_name, self.files)
+
+    def is_of(self, file: str, fingerprint: str) -> bool:
+        """By the G-code's content, under any name, where that is known of both."""
+        return fingerprint in self.fingerprints if fingerprint and self.fingerprints else self.is_called(file)
 
 
 def file_name(file: str) -> str:

@@ -15,9 +15,10 @@ from PIL import Image, ImageOps
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.records.history import History, Record
-from edgeinfer.records.record import RECORD, VERSION
+from edgeinfer.records.record import PROGRESS, RECORD, VERSION
 from edgeinfer.records.recordings import INDEX, Recording
 from edgeinfer.sources.images import read_image
+from edgeinfer.version import __version__
 
 _SIDE, _MOST_FRAMES, _FRAME_MILLISECONDS = 480, 150, 120
 _ZIP_DATES = (1980, 1, 1, 0, 0, 0), (2107, 1, 1, 0, 0, 0)  # all that the format can hold
@@ -26,15 +27,21 @@ _one_timelapse = threading.Lock()  # Pillow holds all of a GIF's frames, at a by
 
 def as_zip(shown: Record, recording: Recording | None, history: History) -> bytes:
     """Its `frames` folder is a recording, which `teach` and `eval` take."""
-    csv.writer(scores := io.StringIO()).writerows([("seconds", "score"), *shown.pop("points")])
+    points = zip(shown.pop("points"), shown.pop("details"), strict=True)
+    scores = [{"seconds": seconds, "score": score, **details} for (seconds, score), details in points]
+    frames = [
+        {"frame": one.name, "seconds": one.seconds, PROGRESS: one.progress, **(one.scores or {})}
+        for one in (recording.frames() if recording else ())
+    ]
     date = min(max(time.localtime(time.time())[:6], _ZIP_DATES[0]), _ZIP_DATES[1])
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
 
         def add(name: str, data: bytes | str) -> None:
             archive.writestr(zipfile.ZipInfo(name, date), data)
 
-        add(RECORD, json.dumps({"version": VERSION, **shown}, indent=1))
-        add("scores.csv", scores.getvalue())
+        add(RECORD, json.dumps({"version": VERSION, "edgeinfer": __version__, **shown}, indent=1))
+        add("scores.csv", _table(["seconds", "score", PROGRESS], scores))
+        add("frames.csv", _table(["frame", "seconds", PROGRESS], frames))
         for alert in shown["alert_records"]:
             with contextlib.suppress(EdgeinferError):
                 add(f"alerts/{alert['id']}.jpg", history.picture(alert["id"]))
@@ -43,6 +50,14 @@ def as_zip(shown: Record, recording: Recording | None, history: History) -> byte
                 if recording:
                     add(f"frames/{name}", (recording.folder / name).read_bytes())
     return packed.getvalue()
+
+
+def _table(first: list[str], rows: list[Record]) -> str:
+    """Of numbers and of names that we have made."""
+    table = csv.DictWriter(text := io.StringIO(), list(dict.fromkeys([*first, *(key for row in rows for key in row)])))
+    table.writeheader()
+    table.writerows(rows)
+    return text.getvalue()
 
 
 def as_gif(recording: Recording | None) -> bytes:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.files import write_atomically
@@ -28,11 +29,23 @@ MOST_PRINTS, MOST_FRAMES, MOST_LEAD_UPS = 200, 100, 5
 LEAST_GAP = 10.0  # seconds between kept frames
 _LEAD_UP = "before-[0-9][0-9][0-9]-[0-9][0-9].jpg"
 _LAST_MARK = "last mark of "
+_RUN, _RUN_VERSION = "removed run ", 1
 
 
 def last_mark_of(folder: str, history: History) -> Record | None:
     """Of a print that was removed to make room."""
     return history.recall(_LAST_MARK + folder)
+
+
+def marks_of(recording: Recording | None) -> Record:
+    """What the owner has said of a print."""
+    outcome, onset = recording.outcome() if recording else (None, None)
+    return {"outcome": outcome, "onset": onset, "note": recording.note() if recording else ""}
+
+
+def as_row(shown: Record) -> Record:
+    """A print without its scores, for a list."""
+    return shown | {"points": None, "details": None} | {key: len(shown[key]) for key in ("alerts", "pauses")}
 
 
 def frame_gap(seconds: float) -> float:
@@ -90,7 +103,7 @@ class PrintFolders:
             if record.redate():
                 self.save(record, record.stored())
 
-    def add_frame(self, record: PrintRecord, jpeg: bytes, seconds: float) -> None:
+    def add_frame(self, record: PrintRecord, jpeg: bytes, seconds: float, **told: Any) -> None:
         """As the print goes on, its frames are thinned, so that they stay spread over all of it."""
         with self._writing:
             recording, last = self._open(record), -math.inf
@@ -104,7 +117,7 @@ class PrintFolders:
                     else:
                         _remove(recording.folder / one.name)
             self._make_room(recording, len(jpeg))
-            recording.add(number, jpeg, seconds)
+            recording.add(number, jpeg, seconds, **told)
 
     def add_lead_up(self, record: PrintRecord, alert: int, jpegs: Sequence[bytes]) -> None:
         """`alert` counts this print's alerts. Only the latest few keep the frames that led up to them."""
@@ -138,6 +151,20 @@ class PrintFolders:
                 raise EdgeinferError("choose the first frame that shows the failure")
             recording.mark(outcome, names.index(frame) if frame in names else None)
 
+    def set_note(self, identity: str, note: str) -> None:
+        with self._writing:
+            if recording := self.find(identity):
+                recording.set_note(note)
+            elif run := self._history.recall(_RUN + identity):
+                self._history.remember(_RUN + identity, run | {"note": note})
+            else:
+                raise EdgeinferError("this print is no longer kept")
+
+    def removed_runs(self) -> list[Record]:
+        """What was measured and noted of the prints that have gone to make room."""
+        stored = self._history.recall_all(_RUN).values()
+        return [run | {"is_removed": True} for run in stored if run.pop("version", None) == _RUN_VERSION]
+
     def marked(self) -> list[tuple[Path, int | None]]:
         outcomes = [(one.folder, *one.outcome()) for one in (recordings_under(self._root) if self._root else ())]
         return [(folder, onset) for folder, outcome, onset in outcomes if outcome]
@@ -163,9 +190,11 @@ class PrintFolders:
             oldest = next((one for one in others if one.outcome()[0] is None), next(iter(others)))
             del others[oldest]
             try:
-                self.read(oldest.prefix)
+                shown = self.read(oldest.prefix).shown()
             except EdgeinferError:
                 continue  # a later release's
+            if (run := as_row(shown | marks_of(oldest)))["note"] or run["measures"]:
+                self._history.remember(_RUN + oldest.prefix, {"version": _RUN_VERSION, **run})
             if mark := oldest.last_mark():
                 self._history.remember(_LAST_MARK + oldest.folder.name, mark)
             for file in (oldest.folder / RECORD, *oldest.folder.glob(_LEAD_UP)):

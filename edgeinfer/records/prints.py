@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +19,10 @@ from edgeinfer.events import Events
 from edgeinfer.printers.base import CANCELLED, FINISHED, IDLE, LOST, PRINTING, PrinterStatus
 from edgeinfer.queues import SinkQueue
 from edgeinfer.records import dates, downloads
-from edgeinfer.records.folders import LEAST_GAP, MOST_PRINTS, PrintFolders, frame_gap
+from edgeinfer.records.folders import LEAST_GAP, MOST_PRINTS, PrintFolders, as_row, frame_gap, marks_of
 from edgeinfer.records.history import History, Record
-from edgeinfer.records.record import DAY, JUMP, PrintRecord, RecordedPause
-from edgeinfer.records.recordings import next_prefix
+from edgeinfer.records.record import DAY, JUMP, PROGRESS, PrintRecord, RecordedPause
+from edgeinfer.records.recordings import next_prefix, told_by
 from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
@@ -32,7 +32,10 @@ MOST_ALERTS, MOST_PAUSES, MOST_ALARMED_FRAMES = 200, 500, 20
 SAVED_EVERY = 60.0  # seconds, to spare the SD card
 LEAD_UP_FRAMES, LEAD_UP_GAP = 12, 15.0
 _KEPT, _LEAD_UP = (640, 90), (480, 70)  # the longest side, and the JPEG's quality
-_MOST_WAITING = 16
+_MOST_WAITING, _MOST_HELD = 16, 250_000  # jobs for the disk, and bytes of a frame that is held as it came
+_FRAME_EVERY = 0.025  # of the job, so that a short one has enough frames to be learned from
+MOST_NOTE = 1000  # characters
+_SETTINGS = ("material", "action", "sensitivity", "hold", "grace", "interval", "area", "ignore", "clog_warning")
 
 
 class PrintRecords:
@@ -46,9 +49,10 @@ class PrintRecords:
         self._current: PrintRecord | None = None
         self._unsaved: dict[str, tuple[PrintRecord, bytes]] = {}
         self._rows: dict[str, tuple[list[int], Record]] = {}
-        self._ring: deque[bytes] = deque(maxlen=LEAD_UP_FRAMES)
+        self._ring: deque[tuple[Frame, Orientation]] = deque(maxlen=LEAD_UP_FRAMES)
         self._offset, self._is_announced, self._is_closed = 0.0, False, False
         self._saved_at = self._framed_at = self._ringed_at = -math.inf
+        self._status, self._scores, self._framed_progress = PrinterStatus(IDLE), dict[str, float](), 0.0
         self._last_identity = next(iter(self._folders.identities()), "")
         self._recent = self._read_last_day()
         """Newest first. Only the newest has its scores."""
@@ -72,6 +76,7 @@ class PrintRecords:
             if status.state == IDLE:
                 return
             self._ring, self._framed_at, self._ringed_at = deque(maxlen=LEAD_UP_FRAMES), -math.inf, -math.inf
+            self._status, self._scores, self._framed_progress = status, {}, 0.0
             if stored := self._unfinished():
                 record = self._carry_on(stored, status)
             else:
@@ -122,17 +127,37 @@ class PrintRecords:
     def follow(self, status: PrinterStatus) -> None:
         with self._changing() as record:
             if record and status.state != IDLE:
-                record.file, record.elapsed = status.file or record.file, status.elapsed
+                record.file, record.elapsed, self._status = status.file or record.file, status.elapsed, status
                 self._save(record, if_due=True)
 
+    def describe(self, *, model: str, job: str | None, fingerprint: str | None) -> None:
+        """What the print is watched with. What was once known of it stays."""
+        with self._changing() as record:
+            if record:
+                record.model, record.job_compared = model, job or record.job_compared
+                record.fingerprint = fingerprint or record.fingerprint
+                record.settings = {name: getattr(self.spec, name) for name in _SETTINGS}
+
     def see(
-        self, seconds: float, score: float | None, alert: str | None, frame: Frame | None, orientation: Orientation
+        self,
+        seconds: float,
+        score: float | None,
+        alert: str | None,
+        frame: Frame | None,
+        orientation: Orientation,
+        checks: Mapping[str, float] | None = None,
     ) -> None:
-        """`seconds` are of printing, since this watch first saw the print. A score of None is blind."""
+        """`seconds` are of printing, since this watch first saw the print. A score of None is blind.
+
+        `checks` has the score of each that has looked at this frame.
+        """
         with self._changing() as record:
             if record is None:
                 return
-            record.add(self._offset + seconds, score)
+            details, self._scores = dict(checks or {}), {**self._scores, **(checks or {})}
+            if self._status.progress is not None:
+                details[PROGRESS] = round(self._status.progress, 4)
+            record.add(self._offset + seconds, score, details)
             is_new = alert is not None and alert not in record.alerts and len(record.alerts) < MOST_ALERTS
             if alert is not None and is_new:
                 record.alerts[alert] = record.seconds
@@ -147,24 +172,26 @@ class PrintRecords:
     def _offer(self, record: PrintRecord, frame: Frame | None, turned: Orientation, stands: bool, is_new: bool) -> None:
         seconds, ring, alert = record.seconds, self._ring, len(record.alerts) - 1
         is_alarmed = stands and len(record.alarmed) < MOST_ALARMED_FRAMES
-        keeps = frame is not None and seconds - self._framed_at >= (LEAST_GAP if is_alarmed else frame_gap(seconds))
+        progress = self._status.progress or 0
+        is_due = seconds - self._framed_at >= (LEAST_GAP if is_alarmed else frame_gap(seconds))
+        keeps = frame is not None and (is_due or progress - self._framed_progress >= _FRAME_EVERY)
         rings = frame is not None and (is_new or seconds - self._ringed_at >= LEAD_UP_GAP)
         if keeps:
-            self._framed_at = seconds
+            self._framed_at, self._framed_progress = seconds, progress
             record.alarmed += [seconds] * is_alarmed
+            told = told_by(self._status) | {"fingerprint": record.fingerprint or None, "scores": self._scores or None}
         if rings:
             self._ringed_at = seconds
 
         def write() -> None:
-            rgb = None if frame is None else turned.apply(frame.rgb(heatmap.showing_size))
-            if rgb is not None and rings:
-                ring.append(encode_jpeg(rgb, *_LEAD_UP))
+            if frame is not None and rings:
+                ring.append(_to_hold(frame, turned))
             if keeps or is_new:
                 with self._events.reporting("print frames"):
                     if is_new:
-                        self._folders.add_lead_up(record, alert, list(ring))
-                    if rgb is not None and keeps:
-                        self._folders.add_frame(record, encode_jpeg(rgb, *_KEPT), seconds)
+                        self._folders.add_lead_up(record, alert, [_small(*one, _LEAD_UP) for one in ring])
+                    if frame is not None and keeps:
+                        self._folders.add_frame(record, _small(frame, turned, _KEPT), seconds, **told)
 
         if keeps or rings or is_new:
             self._queue.put(write, urgent=is_new)
@@ -267,9 +294,7 @@ class PrintRecords:
     def _shown(self, identity: str) -> Record:
         with self._changing() as current:
             shown = self._recent[0].shown() if self._recent and self._recent[0].id == identity else None
-        recording = self._folders.find(identity)
-        outcome, onset = recording.outcome() if recording else (None, None)
-        told = {"is_running": current is not None and current.id == identity, "outcome": outcome, "onset": onset}
+        told = {"is_running": current is not None and current.id == identity} | marks_of(self._folders.find(identity))
         return (shown or self._folders.read(identity).shown()) | told
 
     def listing(self) -> list[Record]:
@@ -281,11 +306,25 @@ class PrintRecords:
             stamp = [] if identity in newest else self._folders.stamp(identity)
             with contextlib.suppress(EdgeinferError):
                 if not (stamp and (row := self._rows.get(identity)) and row[0] == stamp):
-                    shown = self._shown(identity)
-                    row = stamp, shown | {"points": None} | {key: len(shown[key]) for key in ("alerts", "pauses")}
+                    row = stamp, as_row(self._shown(identity))
                 rows[identity] = row
         self._rows = rows
         return [row for _, row in rows.values()]
+
+    def runs(self) -> list[Record]:
+        """The listing, and after it the removed prints that had measures or a note."""
+        kept = self.listing()
+        known = {row["id"] for row in kept}
+        removed = (run for run in self._folders.removed_runs() if run["id"] not in known)
+        return sorted([*kept, *removed], key=lambda run: run["id"], reverse=True)
+
+    def folder(self, identity: str) -> Path | None:
+        return recording.folder if (recording := self._folders.find(identity)) else None
+
+    def set_note(self, identity: str, note: str) -> None:
+        if len(note := note.strip()) > MOST_NOTE:
+            raise EdgeinferError(f"a note may have {MOST_NOTE} characters, and this one has {len(note)}")
+        self._folders.set_note(identity, note)
 
     def one(self, identity: str) -> Record:
         shown, recording = self._shown(identity), self._folders.find(identity)
@@ -315,3 +354,14 @@ class PrintRecords:
     def timelapse(self, identity: str) -> bytes:
         """An animated GIF."""
         return downloads.as_gif(self._folders.find(identity))
+
+
+def _small(frame: Frame, turned: Orientation, how: tuple[int, int]) -> bytes:
+    return encode_jpeg(turned.apply(frame.rgb(heatmap.showing_size)), *how)
+
+
+def _to_hold(frame: Frame, turned: Orientation) -> tuple[Frame, Orientation]:
+    """Nearly all of these are thrown away, so a camera's own JPEG is shrunk only when an alert comes."""
+    if isinstance(frame.picture, bytes) and len(frame.picture) <= _MOST_HELD:
+        return Frame(frame.picture), turned
+    return Frame(_small(frame, turned, (_LEAD_UP[0], _KEPT[1]))), Orientation()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, get_origin, get_type_hints
@@ -11,11 +12,13 @@ from typing import Any, get_origin, get_type_hints
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.records import dates
 
-VERSION, RECORD = 2, "record.json"
+VERSION, RECORD = 3, "record.json"
 MOST_POINTS = 600
+PROGRESS = "progress"
 DAY = 86400.0
 JUMP = 5.0  # seconds by which the clock must move before dates are put right
 _SHOWN = ("id", "file", "joined_late", "has_ended", "ending", "ended_by", "is_damaged", "seconds")
+_ORIGIN = ("fingerprint", "model", "job_compared", "settings")
 
 
 @dataclass
@@ -56,24 +59,33 @@ class PrintRecord:
     is_blind: bool = False
     step: float = 5.0
     points: list[list[Any]] = field(default_factory=list)
-    """Seconds, and the highest score in the `step` from there. None is a gap, which lasts until the next score."""
+    """Seconds, and the highest score in the `step` from there. None is a gap, which lasts until the next score.
+
+    A third item, where there is one, has the PROGRESS and each check's score, likewise at their highest.
+    """
     alerts: dict[str, float] = field(default_factory=dict)
     alarmed: list[float] = field(default_factory=list)
     """When the frames were taken that are kept because an alert stood."""
     pauses: list[RecordedPause] = field(default_factory=list)
     skipped: dict[str, float] = field(default_factory=dict)
+    fingerprint: str = ""
+    """Of its G-code, if that could be read."""
+    model: str = ""
+    job_compared: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """As they last were while it printed."""
 
-    def add(self, seconds: float, score: float | None) -> None:
+    def add(self, seconds: float, score: float | None, details: Mapping[str, float] | None = None) -> None:
         """The time between two frames was watched only if both could be judged."""
         seconds = round(max(seconds, self.seconds), 1)
         if self.points and (self.is_blind or score is None):
             self.blind += seconds - self.seconds
         self.seconds, self.is_blind = seconds, score is None
-        _merge(self.points, seconds, score, self.step)
+        _merge(self.points, self.step, seconds, score, details)
         while len(self.points) > MOST_POINTS:
             points, self.points, self.step = self.points, [], 2 * self.step
-            for at, earlier in points:
-                _merge(self.points, at, earlier, self.step)
+            for point in points:
+                _merge(self.points, self.step, *point)
 
     @property
     def open_pause(self) -> RecordedPause | None:
@@ -103,11 +115,12 @@ class PrintRecord:
         return now - self.seen_at if self.boot == dates.BOOT else time.time() - self.began - self.length
 
     def shown(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _SHOWN} | {
+        return {key: getattr(self, key) for key in (*_SHOWN, *_ORIGIN)} | {
             "began": datetime.fromtimestamp(self.began, UTC).isoformat() if dates.is_known(self.began) else None,
             "watched": round(self.seconds - self.blind, 1),
             "blind": round(self.blind, 1),
-            "points": [list(point) for point in self.points],
+            "points": [point[:2] for point in self.points],
+            "details": [point[2] if point[2:] else {} for point in self.points],
             "alerts": dict(self.alerts),
             "pauses": [vars(pause) | {"length": round(pause.length, 1)} for pause in self.pauses],
             "skipped": [{"part": part, "seconds": seconds} for part, seconds in self.skipped.items()],
@@ -129,8 +142,9 @@ def parse_record(data: bytes) -> PrintRecord | None:
         record = PrintRecord(**stored | {"pauses": [RecordedPause(**pause) for pause in stored["pauses"]]})
         record.shown()
         numbers = [*record.alerts.values(), *record.skipped.values(), *record.alarmed]
-        numbers += [number for at, score in record.points for number in (at, 0.0 if score is None else score)]
-        is_sound = record.step > 0 and all(isinstance(number, float) for number in numbers)
+        for at, score, *details in record.points:
+            numbers += [at, 0.0 if score is None else score, *(details[0].values() if details else ())]
+        is_sound = record.step > 0 and all(len(point) <= 3 for point in record.points) and all(isinstance(number, float) for number in numbers)
         return record if is_sound and all(map(_has_its_types, (record, *record.pauses))) else None
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, OSError, RecursionError):
         return None
@@ -145,12 +159,18 @@ def _has_its_types(one: Any) -> bool:
     return all(isinstance(getattr(one, name), _PLAIN.get(get_origin(hint), hint)) for name, hint in hints)
 
 
-def _merge(points: list[list[Any]], seconds: float, score: float | None, step: float) -> None:
+def _merge(
+    points: list[list[Any]], step: float, seconds: float, score: float | None, details: Mapping[str, float] | None = None
+) -> None:
     """A step holds one score and one gap at most, so a camera that flaps all night cannot fill the list."""
     if score is None and points and points[-1][1] is None:
         return
     for point in points[-2:]:
         if (point[1] is None) == (score is None) and seconds - point[0] < step:
             point[1] = None if score is None else max(point[1], score)
-            return
-    points.append([seconds, score])
+            break
+    else:
+        points.append(point := [seconds, score])
+    if details and score is not None:  # a new table, since the old one may be on its way to a page
+        known = dict(*point[2:])
+        point[2:] = [known | {name: max(value, known.get(name, value)) for name, value in details.items()}]

@@ -1,7 +1,7 @@
 """Recorded prints on disk: a folder each, of frames and an index. See docs/teaching.md.
 
-The index is JSON, a line at a time: the print, then each frame, and the owner's marks. Lines are only ever added,
-so a power cut loses at most the last one. It is also the list of what we wrote, and nothing else is ever removed.
+The index is JSON, a line at a time: the print, then each frame, and the owner's marks and notes. Lines are only ever
+added, so a power cut loses at most the last one. It also lists what we wrote, and nothing else is ever removed.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from typing import Any
 
 from edgeinfer.errors import EdgeinferError, one_line, require_choice
 from edgeinfer.files import remove_drafts, write_atomically
+from edgeinfer.printers.base import PrinterStatus
 
 FORMAT, VERSION, INDEX = "edgeinfer-recording", 1, "print.jsonl"
 GOOD, FAILED = "good", "failed"
@@ -38,6 +39,12 @@ class RecordedFrame:
     extruded: float | None = None
     height: float | None = None
     layer: int | None = None
+    position: int | None = None
+    head: tuple[float, float, float] | None = None
+    fingerprint: str | None = None
+    """Of the job's G-code, once that has been read."""
+    scores: dict[str, float] | None = None
+    """Each check's latest."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +77,7 @@ class Recording:
         for line in _lines(self.folder):
             name = line.get("name")
             if isinstance(name, str) and _FRAME_NAME.fullmatch(name) and name.startswith(self.prefix):
-                told = (_number(line.get(key)) for key in ("progress", "extruded", "height", "layer"))
-                found[name] = RecordedFrame(name, _number(line.get("seconds")) or 0, *told)
+                found[name] = _frame_of(name, line)
         return [frame for name, frame in found.items() if (self.folder / name).is_file()]
 
     def size(self) -> int:
@@ -93,6 +99,12 @@ class Recording:
                 raise EdgeinferError(f"the onset is {onset!r}: give a frame's number, from 0 to {len(frames) - 1}")
             line["from"] = frames[onset].name  # by name, which outlasts the removal of other frames
         self._append(line)
+
+    def set_note(self, note: str) -> None:
+        self._append({"note": note})
+
+    def note(self) -> str:
+        return ["", *(line["note"] for line in _lines(self.folder) if isinstance(line.get("note"), str))][-1]
 
     def last_mark(self) -> dict[str, Any]:
         """As it is written. It is empty only if the print has never been marked."""
@@ -126,6 +138,11 @@ class Recording:
                 index.write(b"\n" * torn + f"{json.dumps(line)}\n".encode())
         except OSError as error:
             raise EdgeinferError(f"cannot write in {self.folder}: {one_line(error)}") from error
+
+
+def told_by(status: PrinterStatus) -> dict[str, Any]:
+    """What a frame's line keeps of the printer's status."""
+    return {key: getattr(status, key) for key in ("progress", "extruded", "height", "layer", "position", "head")}
 
 
 def recording_in(folder: Path) -> Recording | None:
@@ -171,6 +188,17 @@ def _lines(folder: Path) -> Iterator[dict[str, Any]]:
                 continue
             if isinstance(line, dict):
                 yield line
+
+
+def _frame_of(name: str, line: dict[str, Any]) -> RecordedFrame:
+    told = {key: _number(line.get(key)) for key in ("progress", "extruded", "height", "layer", "position")}
+    if isinstance(head := line.get("head"), list) and len(head) == 3 and None not in map(_number, head):
+        told["head"] = tuple(head)
+    if isinstance(fingerprint := line.get("fingerprint"), str):
+        told["fingerprint"] = fingerprint
+    if isinstance(scores := line.get("scores"), dict):
+        told["scores"] = {check: score for check, score in scores.items() if _number(score) is not None}
+    return RecordedFrame(name, _number(line.get("seconds")) or 0, **told)
 
 
 def _number(value: Any) -> Any:

@@ -37,6 +37,10 @@ class Footage:
     file: str
     """What the printer called the job, if that was recorded."""
     left_out: list[str]
+    fingerprint: str = ""
+    """Of its G-code, if that was recorded."""
+    identity: str = ""
+    """Of the recording."""
 
     @property
     def has_progress(self) -> bool:
@@ -59,7 +63,8 @@ def read_footage(path: Path, most: int, first: int = 0, end: int | None = None) 
             if len(kept) > 2 * most:
                 kept, stride = kept[::2], 2 * stride
     recording = recording_in(path)
-    told = {one.name: one.progress for one in recording.frames()} if recording else {}
+    recorded = recording.frames() if recording else []
+    told = {one.name: one.progress for one in recorded}
     shots, left_out, aspect = [], [], 0.0
     for number, frame in _evenly(kept, most):
         try:
@@ -72,7 +77,9 @@ def read_footage(path: Path, most: int, first: int = 0, end: int | None = None) 
         aspect = aspect or rgb.shape[1] / rgb.shape[0]
         progress = told.get(frame.picture.name) if isinstance(frame.picture, Path) else None
         shots.append(Shot(number, frame, (number + 0.5) / length, progress))
-    return Footage(path, shots, length, aspect, recording.file if recording else "", left_out)
+    file, identity = (recording.file, recording.prefix) if recording else ("", "")
+    fingerprint = next((one.fingerprint for one in recorded if one.fingerprint), "")
+    return Footage(path, shots, length, aspect, file, left_out, fingerprint, identity)
 
 
 def _evenly(items: list[tuple[int, Frame]], most: int) -> list[tuple[int, Frame]]:

@@ -16,7 +16,7 @@ from edgeinfer.runtime.modelfile import DAMAGE, ModelFile, array_bytes
 from edgeinfer.sources.images import opened
 from edgeinfer.sources.view import Box
 
-VERSION, SUFFIX, MAX_JOBS = 1, ".job", 64
+VERSION, SUFFIX, MAX_JOBS = 2, ".job", 64
 _MOST_PIXELS = 256 * 256
 
 
@@ -25,12 +25,15 @@ def save_job(job: Job, path: Path) -> None:
     described = {
         "version": VERSION,
         "files": job.files,
+        "fingerprints": job.fingerprints,
+        "runs": job.runs,
         "by_printer": job.by_printer,
         "doubt": job.doubt,
         "spread": asdict(job.spread),
         "aspect": framing.aspect,
         "window": framing.window,
         "size": framing.size,
+        "side": framing.side,
         "progress": job.progress.round(5).tolist(),
     }
     members = {f"pictures/{number}.jpg": picture for number, picture in enumerate(job.pictures)}
@@ -71,7 +74,8 @@ def _job_in(file: ModelFile, name: str) -> Job:
     described = file.manifest["job"]
     width, height = map(int, described["size"])
     usual, colours = (file.array(member).astype(np.float32) for member in ("usual.npy", "colours.npy"))
-    framing = Framing(float(described["aspect"]), Box.parse(described["window"]), (width, height), usual, colours)
+    window, side = Box.parse(described["window"]), max(int(described.get("side") or 0), 0) or None
+    framing = Framing(float(described["aspect"]), window, (width, height), usual, colours, side)
     spread = Spread(**{key: float(value) for key, value in described["spread"].items()})
     progress = np.array(described["progress"], float)
     pictures = [file.members[f"pictures/{number}.jpg"] for number in range(len(progress))]
@@ -84,5 +88,6 @@ def _job_in(file: ModelFile, name: str) -> Job:
         with opened(picture) as image:
             if image.size != framing.size or width % CELL or height % CELL or width * height > _MOST_PIXELS:
                 raise ValueError("a picture has the wrong size")
-    files, doubt = tuple(map(str, described["files"])), described["doubt"]
-    return Job(name, framing, pictures, progress, spread, files, described["by_printer"] is True, doubt and str(doubt))
+    files, fingerprints, runs = (tuple(map(str, described.get(key, ()))) for key in ("files", "fingerprints", "runs"))
+    by_printer, doubt = described["by_printer"] is True, described["doubt"] and str(described["doubt"])
+    return Job(name, framing, pictures, progress, spread, files, by_printer, doubt, fingerprints, runs)

@@ -33,15 +33,16 @@ def read_runs(paths: list[Path]) -> list[Footage]:
     return [read_footage(path, MAX_FRAMES) for path in paths]
 
 
-def learn_job(name: str, runs: list[Footage], files: tuple[str, ...] = ()) -> Job:
-    """`files` are names that the printer has for it, besides those that the runs were recorded with."""
+def learn_job(name: str, runs: list[Footage], files: tuple[str, ...] = (), fingerprints: tuple[str, ...] = ()) -> Job:
+    """`files` and `fingerprints` are what it is known by, besides those that the runs were recorded with."""
     for run in runs:
         if len(run.shots) < MIN_FRAMES:
             raise EdgeinferError(f"{run.path} has {len(run.shots)} usable frames: a run needs at least {MIN_FRAMES}")
         if abs(run.aspect / runs[0].aspect - 1) > 0.02:
             raise EdgeinferError(f"{runs[0].path} and {run.path} have pictures of different shapes: use one camera")
     surveys = [[resampled(shot.rgb(), SURVEY).astype(np.uint8) for shot in run.shots] for run in runs]
-    framing = frame_the_part(surveys, runs[0].aspect)
+    side = min(max(run.shots[0].rgb().shape) for run in runs)
+    framing = replace(frame_the_part(surveys, runs[0].aspect), side=side)
     by_printer = all(run.has_progress for run in runs)
     progress = [shot.progress if by_printer else shot.share for run in runs for shot in run.shots]
     pictures = [window_of(shot.rgb(), framing) for run in runs for shot in run.shots]
@@ -56,7 +57,9 @@ def learn_job(name: str, runs: list[Footage], files: tuple[str, ...] = ()) -> Jo
         max(spread.lag for spread in spreads),
     )
     repeated = len(set(pictures)) < 0.75 * len(pictures)
-    return replace(job, spread=worst, doubt=_doubt(spreads, worst, repeated))
+    fingerprints = tuple(dict.fromkeys(filter(None, (*fingerprints, *(run.fingerprint for run in runs)))))
+    identities = tuple(run.identity for run in runs if run.identity)
+    return replace(job, spread=worst, doubt=_doubt(spreads, worst, repeated), fingerprints=fingerprints, runs=identities)
 
 
 def window_of(rgb: np.ndarray, framing: Framing) -> bytes:

@@ -170,6 +170,12 @@ class Episode:
         return max((one.progress[1] for one in self._suspicions.values()), default=0)
 
     @property
+    def raised_by(self) -> str | None:
+        """The cause that has the most evidence, if any has some."""
+        worst = max(self._suspicions.values(), key=lambda one: one.progress[1], default=None)
+        return worst.cause if worst and worst.progress[1] else None
+
+    @property
     def ignored(self) -> list[tuple[int, Ignored]]:
         """Each with its camera."""
         return [(camera, one) for (camera, _), suspicion in self._suspicions.items() for one in suspicion.ignored]

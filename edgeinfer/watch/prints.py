@@ -20,6 +20,7 @@ from typing import Any
 from edgeinfer.clock import Clock
 from edgeinfer.detect import heatmap
 from edgeinfer.detect.check import Models
+from edgeinfer.detect.job import Job
 from edgeinfer.errors import EdgeinferError, one_line, require_choice
 from edgeinfer.events import Events
 from edgeinfer.pausing.controller import Controller, Reading
@@ -34,6 +35,7 @@ from edgeinfer.sinks.opening import Sinks
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.sources.opening import is_recording, replay
 from edgeinfer.teach.feedback import FALSE_ALARM, REAL_FAILURE, Feedback
+from edgeinfer.teach.job_folder import JobFolder
 from edgeinfer.teach.jobfile import open_jobs
 from edgeinfer.watch.arming import NO_PRINTER, Arming
 from edgeinfer.watch.camera_locks import CameraLocks
@@ -41,6 +43,7 @@ from edgeinfer.watch.cameras import NamedCamera, picture_of
 from edgeinfer.watch.concerns import Concerns
 from edgeinfer.watch.control import COMMANDS
 from edgeinfer.watch.handle import Handle
+from edgeinfer.watch.include_install import IncludeInstall
 from edgeinfer.watch.links import Links
 from edgeinfer.watch.loop import FrameLoop, Sighting
 from edgeinfer.watch.pace import Pace
@@ -78,7 +81,9 @@ class PrintWatch(Handle):
         clock: Clock | None = None,
     ) -> None:
         self._model, self._model_name, self._printer = model, spec.model_name, printer
-        models = Models(model, open_jobs(spec.job))
+        self._given_jobs = open_jobs(spec.job)
+        self._jobs = JobFolder(spec.data and spec.data / "jobs", events, self._use_jobs)
+        models = Models(model, (*self._jobs.jobs, *self._given_jobs))
         super().__init__(spec := implied_by(model, spec), events)
         clock, history = clock or Clock(), History(spec.data and spec.data / "history.sqlite", events)
         stored = StoredPause(spec.data, events)
@@ -94,6 +99,7 @@ class PrintWatch(Handle):
         self._concerns = Concerns(printer, clock, self._hear_concerns) if printer else None
         if concerns := self._concerns:
             state.on_print = lambda began: concerns.check(print_began=began)
+        self._include = IncludeInstall(printer, lambda: concerns and concerns.check())
         self._links, self._has_page, self._locks = Links(self.name, history), False, CameraLocks(history, events)
         self._is_replay, self._scores = is_recording(spec.source or ""), list[float | None]()
         self._announced: dict[str, Any] = {}
@@ -173,6 +179,11 @@ class PrintWatch(Handle):
             "teaching": self._feedback.report,
             "teach": lambda: self._feedback.teach_from_prints(self.records.marked()),
             "undo_teaching": self._feedback.undo_prints,
+            "job_folder": lambda: (self._jobs.jobs, self._jobs.learning, self._jobs.failures),
+            "learn_job": self._jobs.learn,
+            "forget_job": self._jobs.forget,
+            "include_file": self._include.report,
+            "install_include": self._include.start,
             "offer_links": lambda: setattr(self, "_has_page", True),
             "alert_of_link": self._links.alert_of,
         }
@@ -246,7 +257,11 @@ class PrintWatch(Handle):
 
     def _use_model(self, model: Model, cautious: bool) -> None:
         with self._inbox() as state:
-            state.models = replace(state.models, detector=model, cautious=cautious)
+            state.use(detector=model, cautious=cautious)
+
+    def _use_jobs(self, learned: Sequence[Job]) -> None:
+        with self._inbox() as state:
+            state.use(jobs=(*learned, *self._given_jobs))
 
     def _note_fault(self, camera: int, reason: str) -> None:
         with self._inbox() as state:

@@ -46,6 +46,7 @@ class Snapshot:
     cameras: tuple[CameraView, ...]
     alert: Alert | None
     evidence: float
+    raised_by: str | None
     ignored: tuple[tuple[int, Ignored], ...]
     is_muted: bool
     awaits_answer: bool

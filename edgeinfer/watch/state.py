@@ -30,6 +30,7 @@ from edgeinfer.printers.base import (
 )
 from edgeinfer.records.footage import FootageRecorder
 from edgeinfer.records.prints import PrintRecords
+from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.settings.spec import FOOD, WatchSpec
 from edgeinfer.watch.alerts import AlertWriter
 from edgeinfer.watch.arming import UNREADABLE, Arming
@@ -91,6 +92,7 @@ class WatchState:
         self._events.problem("material", _STILL_FOOD if self._is_food and not spec.is_food and self.status else None)
         if self._printer is not None:
             self._printer.spec = self.spec
+        self._describe_print()
 
     @property
     def only_warns(self) -> str | None:
@@ -119,7 +121,8 @@ class WatchState:
                 self._follow_checks(sighting)
             frame, alert = None if verdict.cannot_see or was_empty else sighting.frame, self.episode.alert
             score = max((view.score for view in self.coverage.views if view.score is not None), default=None)
-            self.records.see(sighting.seconds, score, alert.id if alert else None, frame, sighting.orientation)
+            checks = {one.check: round(probability(pool(one.logits)), 3) for one in verdict.findings}
+            self.records.see(sighting.seconds, score, alert.id if alert else None, frame, sighting.orientation, checks)
             if frame:
                 self.footage.offer(frame, sighting.orientation, sighting.seconds, basis.situation.status)
         if self.controller is None:
@@ -150,10 +153,19 @@ class WatchState:
             self._events.problem(part, trouble)
         if (comparison := verdict.comparison) != self._comparison:
             self._comparison = comparison
+            self._describe_print()
             if comparison is not None:
                 self._events.emit("job", job=comparison.job, reason=comparison.words)
                 if comparison.is_trouble:
-                    self._events.emit("caution", id=uuid.uuid4().hex, reason=comparison.words)
+                    self._notify("caution", reason=comparison.words)
+
+    def _describe_print(self) -> None:
+        job = self._comparison and self._comparison.job
+        self.records.describe(model=self.models.detector.name, job=job, fingerprint=None)
+
+    def use(self, **models: Any) -> None:
+        self.models = replace(self.models, **models)
+        self._describe_print()
 
     def follow(self, reading: Reading | None, news: Sequence[News]) -> None:
         """If the printer cannot be reached, its last known state stands: a print is not left unwatched for that."""
@@ -169,7 +181,7 @@ class WatchState:
             is_done = self.status is not None and (self.status.progress or 0) >= _AS_GOOD_AS_DONE
             status = PrinterStatus(IDLE, ending=FINISHED if is_done else LOST)
             if not is_done:
-                self._events.emit("shutdown", id=uuid.uuid4().hex, reason=self._unreachable)
+                self._notify("shutdown", reason=self._unreachable)
             self._earlier = None
         if status is not None:
             self._follow_status(status)
@@ -218,7 +230,7 @@ class WatchState:
             self._begin(status, is_young(status, saw_it_start=False))
         if earlier:
             if gap := earlier.gap(status):
-                self._events.emit("unwatched", id=uuid.uuid4().hex, **gap)
+                self._notify("unwatched", **gap)
             self.coverage.owes_all_clear = status.state != IDLE and (earlier.was_told or gap is not None)
 
     def _end(self, before: PrinterStatus, status: PrinterStatus) -> None:
@@ -237,6 +249,7 @@ class WatchState:
         self.coverage.begin(is_printing=is_printing)
         self.footage.begin()
         self.records.begin(status, joined_late=not young, goes_on=goes_on)
+        self._describe_print()
         for part in self._events.problems:
             if part in ("second look", "listener") or part.endswith(" check"):
                 self._events.problem(part, None)
@@ -253,9 +266,9 @@ class WatchState:
             self.records.skipped(fields["part"])
             if self.episode.alert and status and status.state == PRINTING:
                 self.episode.resume(self.episode.alert.id)
-            self._events.emit(event, id=uuid.uuid4().hex, name=self._name, **fields)
+            self._notify(event, name=self._name, **fields)
         elif event == "cooled":
-            self._events.emit(event, id=uuid.uuid4().hex, name=self._name, alert=news.alert, **_deadline(status))
+            self._notify(event, name=self._name, alert=news.alert, **_deadline(status))
         else:
             if event == "resumed":
                 self.episode.resume(news.alert, is_recent=self.status is not None)
@@ -269,11 +282,15 @@ class WatchState:
             more = self._caution | _deadline(status) if event == "paused" else {}
             self._events.emit(event, None, id=news.alert, name=self._name, **fields, **more)
 
+    def _notify(self, event: str, **fields: Any) -> None:
+        """A notice has an id of its own, by which a sink knows a repeat."""
+        self._events.emit(event, id=uuid.uuid4().hex, **fields)
+
     def _remind(self) -> None:
         if self.status is not None:
             alert, every = None if self.episode.is_muted else self.episode.alert, self.spec.remind_every
             for event, fields in self.reminders.due(self._clock.now(), self.status, self._pause, alert, every):
-                self._events.emit(event, id=uuid.uuid4().hex, name=self._name, **fields, **_deadline(self.status))
+                self._notify(event, name=self._name, **fields, **_deadline(self.status))
 
     @property
     def _caution(self) -> dict[str, Any]:
@@ -288,7 +305,7 @@ class WatchState:
         trouble = "; ".join(filter(None, [self.arming.advice, *self._concerns])) or None
         self._events.problem("pause", trouble)
         if trouble and is_first:
-            self._events.emit("caution", id=uuid.uuid4().hex, reason=trouble)
+            self._notify("caution", reason=trouble)
 
     def stop_printer(self, command: str, status: PrinterStatus) -> None:
         """The owner's pause goes under the id of an alert that stands, so that its link can then resume or cancel."""
@@ -335,6 +352,7 @@ class WatchState:
             self.coverage.views,
             episode.alert,
             episode.evidence,
+            episode.raised_by,
             tuple(episode.ignored),
             episode.is_muted,
             self.reminders.awaits_answer,
