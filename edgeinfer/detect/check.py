@@ -10,6 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from edgeinfer.design.camera import Placement
+from edgeinfer.design.overlay import job_area
+from edgeinfer.design.report import DesignReport
+from edgeinfer.design.shape import Design
 from edgeinfer.detect.job import Job
 from edgeinfer.detect.material import WHOLE
 from edgeinfer.printers.base import PRINTING, PrinterStatus
@@ -55,12 +59,19 @@ class Situation:
     """How often the owner has gone on after an alert. Each time, every check looks at once."""
     overruled: Sequence[str] = ()
     """The causes of the defects that they have gone on after."""
+    design: Design | None = None
+    design_pending: bool = False
+    """The job's G-code is still being fetched."""
+    placement: Placement | None = None
+    design_may_pause: bool = False
+    """The design check has followed enough healthy prints through this camera."""
+    skipped: Sequence[str] = ()
+    """The names of the parts that are no longer printed."""
 
     def without_areas(self) -> Situation:
-        """They are drawn on the first camera's picture."""
-        return (
-            replace(self, spec=replace(self.spec, ignore=(), area=None)) if self.spec.ignore or self.spec.area else self
-        )
+        """They are drawn on the first camera's picture, and the placement is that camera's."""
+        spec = replace(self.spec, ignore=(), area=None) if self.spec.ignore or self.spec.area else self.spec
+        return replace(self, spec=spec, placement=None)
 
 
 @dataclass(frozen=True)
@@ -79,6 +90,22 @@ class Scene:
     findings: list[Finding] = field(default_factory=list)
     """Of the looks and checks that have had this frame so far."""
 
+    @property
+    def position(self) -> float | None:
+        """How far into its G-code the print is: by the printer's word, or else by the file's own times."""
+        design, status = self.situation.design, self.situation.status
+        if design is None or status.position is not None:
+            return status.position
+        if status.progress is not None:
+            return status.progress * design.size
+        return design.position_at(self.seconds) if status.height is None else design.position_of_height(status.height)
+
+    @property
+    def job_area(self) -> Box | None:
+        """Where the G-code puts the print, in the picture as it is shown. Only a guide: a camera may be bumped."""
+        design, placement = self.situation.design, self.situation.placement
+        return job_area(design, placement, self.position or 0) if design and placement else None
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -95,6 +122,8 @@ class Finding:
     """The model's own logits, if they are part of the score that is shown."""
     doubted: tuple[str, np.ndarray] | None = None
     """Why the logits were lowered, if they were, and what they would have been."""
+    part: str | None = None
+    """The slicer's name for the part at the suspicious place, if there is no doubt of it."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +145,7 @@ class Check(ABC):
     """A look runs on every camera, also before the first extrusion, and its failure leaves the camera blind."""
     trouble: str | None = None
     comparison: JobComparison | None = None
+    report: DesignReport | None = None
 
     @abstractmethod
     def look(self, scene: Scene) -> Finding | None:

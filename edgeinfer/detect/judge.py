@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from edgeinfer.design.report import DesignReport
 from edgeinfer.detect import areas
 from edgeinfer.detect.cadence import SECONDS
 from edgeinfer.detect.check import Check, Finding, JobComparison, Scene, Situation
@@ -46,6 +47,7 @@ class Verdict:
     troubles: Mapping[str, str | None] = field(default_factory=dict)
     comparison: JobComparison | None = None
     memory: Mapping[str, Any] = field(default_factory=dict)
+    design: DesignReport | None = None
 
 
 class Judge:
@@ -118,6 +120,7 @@ class Judge:
             troubles={check.name + " check" * (not check.is_look): check.trouble for check in self._checks},
             comparison=next((check.comparison for check in self._checks if check.comparison), None),
             memory={check.name: memory for check in self._checks if (memory := check.memory())},
+            design=next((check.report for check in self._checks if check.report), None),
         )
 
 
