@@ -44,8 +44,18 @@ class Placement:
     def from_dict(cls, stored: Any) -> Placement:
         try:
             pose, covariance = (np.array(stored[name], float) for name in ("pose", "covariance"))
-            one = cls(pose.reshape(8), covariance.reshape(8, 8), float(stored["aspect"]), stored["bed"], float(stored["error"]))
-            if np.isfinite([*one.pose, *covariance.ravel(), one.error]).all() and 0.1 < one.aspect < 10 and one.bed in BEDS:
+            one = cls(
+                pose.reshape(8),
+                covariance.reshape(8, 8),
+                float(stored["aspect"]),
+                stored["bed"],
+                float(stored["error"]),
+            )
+            if (
+                np.isfinite([*one.pose, *covariance.ravel(), one.error]).all()
+                and 0.1 < one.aspect < 10
+                and one.bed in BEDS
+            ):
                 return one
         except (TypeError, ValueError, KeyError, IndexError, OverflowError):
             pass

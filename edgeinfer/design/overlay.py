@@ -15,7 +15,11 @@ _MARGIN = 15.0  # mm round the parts, where what goes wrong with them mostly lie
 
 
 def outlines(
-    design: Design, placement: Placement, position: float | None = None, head: Head = None, skipped: Collection[str] = ()
+    design: Design,
+    placement: Placement,
+    position: float | None = None,
+    head: Head = None,
+    skipped: Collection[str] = (),
 ) -> list[tuple[str, list[list[float]]]]:
     """Each part's name and convex outline, as printed up to `position` or else whole."""
     position = design.size if position is None else position

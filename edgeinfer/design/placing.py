@@ -104,7 +104,9 @@ def _fit(points: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, float, np.nd
         nudged = misfits((poses[:, None] + np.diag(POSE_STEPS)).reshape(-1, 8)).reshape(len(poses), 8, -1)
         slopes = (nudged - now[:, None]) / POSE_STEPS[:, None]
         normal = slopes @ slopes.swapaxes(1, 2) + 1e-9 * np.eye(8)
-        tried = poses - np.linalg.solve(normal * (1 + damping[:, None, None] * np.eye(8)), slopes @ now[..., None])[..., 0]
+        tried = (
+            poses - np.linalg.solve(normal * (1 + damping[:, None, None] * np.eye(8)), slopes @ now[..., None])[..., 0]
+        )
         tried[:, camera.LOG_FOCAL] = tried[:, camera.LOG_FOCAL].clip(-3, 3)
         then = misfits(tried)
         is_better = (then**2).sum(1) < (now**2).sum(1)

@@ -154,7 +154,9 @@ class _Deposit:
             parts = _islands(points, max(_APART, 2 * self._cell, 2 * layer), max(layer, self._cell))
             names = ("",) * (int(parts.max()) + 1)
         timeline = _in_slicers_time(self._marks, path.percents)
-        return Design(fingerprint, path.size, names, points, cells[:, 3], parts, self._cell, layer, timeline, is_guessed)
+        return Design(
+            fingerprint, path.size, names, points, cells[:, 3], parts, self._cell, layer, timeline, is_guessed
+        )
 
 
 def _merged(cells: np.ndarray, size: float) -> np.ndarray:

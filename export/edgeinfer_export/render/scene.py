@@ -83,7 +83,7 @@ class Print:
         """The scene at that moment, as a perfect camera would see it."""
         rng = np.random.default_rng([self._seed, int(time * 1e7)])
         camera, light = self._camera, self._light
-        slide = np.array([0, rng.uniform(-1, 1) * self._bed_travel, 0])
+        slide = self._slide(rng, time)
         extruded = self._extruded(time)
         canvas, shown = self._room.copy(), np.zeros(self._room.shape[:2], np.uint8)
         if self._cables is not None:
@@ -94,7 +94,7 @@ class Print:
         draw_shadow(canvas, on_bed, camera, light)
         draw_beads(canvas, shown, on_bed, camera, light)
         if self._head is not None:
-            nozzle = np.array([rng.uniform(-45, 45), 0, time * self._part.height + 1])
+            nozzle = self._nozzle(rng, time)
             before = canvas.copy()
             self._head.draw_body(canvas, camera, nozzle)
             shown[canvas[..., 0] != before[..., 0]] = 0
@@ -109,6 +109,12 @@ class Print:
         rng = np.random.default_rng([self._seed, int(time * 1e7), 1])
         blur = rng.uniform(0.3, 0.6) if rng.random() < 0.95 else rng.uniform(1, 2.5)
         return through_webcam(self.frame(time).rgb, rng, exposure=rng.normal(1, 0.04), blur=blur)
+
+    def _slide(self, rng: np.random.Generator, time: float) -> np.ndarray:
+        return np.array([0, rng.uniform(-1, 1) * self._bed_travel, 0])
+
+    def _nozzle(self, rng: np.random.Generator, time: float) -> np.ndarray:
+        return np.array([rng.uniform(-45, 45), 0, time * self._part.height + 1])
 
     def _extruded(self, time: float) -> Beads:
         if self._fault is None or time <= self._onset:
