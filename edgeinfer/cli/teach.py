@@ -43,6 +43,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the job's file on the printer, such as star.gcode, if the runs were not recorded with it",
     )
+    parser.add_argument(
+        "--gcode",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="the job's G-code, to know it by its content, if the runs were not recorded with it",
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the model or job to write")
     parser.add_argument(
         "--model",
@@ -85,8 +93,8 @@ def whole_prints(args: argparse.Namespace) -> list[tuple[Path, int | None]]:
 
 def run(args: argparse.Namespace) -> int:
     if not args.job:
-        if args.file:
-            raise EdgeinferError("--file names a job: give its good runs with --job")
+        if args.file or args.gcode:
+            raise EdgeinferError(f"{'--file' if args.file else '--gcode'} names a job: give its good runs with --job")
         return _teach_detector(args)
     if args.ok or args.defect or args.healthy or args.failed or args.model or args.examples_from:
         raise EdgeinferError("a job is learned from good runs alone: teach a model with a command of its own")
@@ -94,6 +102,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _learn_job(args: argparse.Namespace) -> int:
+    from edgeinfer.design.reading import read_design_file
     from edgeinfer.teach.jobfile import open_job, save_job
     from edgeinfer.teach.jobs import learn_job, read_runs
 
@@ -102,9 +111,10 @@ def _learn_job(args: argparse.Namespace) -> int:
             open_job(args.output)
         except EdgeinferError as error:
             raise EdgeinferError(f"{args.output} exists and is not a job: choose another output") from error
+    fingerprints = tuple(read_design_file(path).fingerprint for path in args.gcode)
     runs = read_runs(args.job)
     _tell_left_out([line for one in runs for line in one.left_out])
-    job = learn_job(args.output.stem, runs, tuple(args.file))
+    job = learn_job(args.output.stem, runs, (*args.file, *(path.name for path in args.gcode)), fingerprints)
     save_job(job, args.output)
     if args.json:
         counts = {"runs": len(runs), "frames": len(job.pictures), "files": job.files}
@@ -112,7 +122,9 @@ def _learn_job(args: argparse.Namespace) -> int:
         return 0
     standing = f"Unvalidated: {job.doubt}." if job.doubt else "Validated: each run passes against the rest."
     common.tell(f"Learned {job.name} from {len(job.pictures)} frames. {standing}")
-    if job.files:
+    if job.fingerprints:
+        common.tell("It applies when the printer prints the same G-code, under any name.")
+    elif job.files:
         common.tell(f"It applies when the printer prints {' or '.join(job.files)}.")
     else:
         common.tell("It is known by its looks alone. To pause a printer that names its file, it needs --file NAME.")

@@ -88,7 +88,10 @@ class Decisions:
             raise EdgeinferError(_OVER)
 
     def plate(self) -> dict[str, Any]:
-        return asdict(self._watch.command("plate"))
+        """With the part that the standing alert names, if the printer knows just one by that name."""
+        plate, alert = self._watch.command("plate"), self._watch.snapshot().alert
+        named = [one for one in plate.parts if alert and alert.part and one.name.casefold() == alert.part.casefold()]
+        return asdict(plate) | {"suspect": named[0].name if len(named) == 1 and not named[0].is_skipped else None}
 
     def skip(self, parts: list[str]) -> None:
         """Then the print goes on."""

@@ -41,6 +41,22 @@ def outlook(watch: Snapshot, alerts: list[Record]) -> str:
     return f"On a failure {'elsewhere ' * bool(watch.ignored)}it will {would}."
 
 
+def job_outlook(watch: Snapshot) -> str | None:
+    """Which learned job the print is compared with, or why with none."""
+    jobs, expected = watch.situation.models.jobs, watch.expectation
+    if watch.printer in (None, IDLE) or not jobs:
+        return None
+    if watch.comparison:
+        return watch.comparison.words
+    if expected.is_pending:
+        return "the G-code is being read, to tell which job this is"
+    for job in jobs:
+        if job.is_of(watch.situation.status.file, expected.fingerprint or ""):
+            doubt = f", which only warns: {job.doubt}" if job.doubt else ""
+            return f"once the part is in sight, this print will be compared with {job.name}{doubt}"
+    return "this print has not been recognised as a learned job"
+
+
 def while_paused(watch: Snapshot) -> str:
     pause, status = watch.pause, watch.situation.status
     if status.seconds_left == 0:

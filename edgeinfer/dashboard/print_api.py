@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
 from edgeinfer.dashboard.camera_choice import CameraChoice
 from edgeinfer.dashboard.decision import Decisions
-from edgeinfer.dashboard.outlook import outlook
+from edgeinfer.dashboard.jobs_api import JobsApi, job_of
+from edgeinfer.dashboard.outlook import job_outlook, outlook
 from edgeinfer.dashboard.pictures import Pictures, stamp_of, thumbnail_stamp
+from edgeinfer.dashboard.placing_api import PlacingApi
 from edgeinfer.dashboard.watch_api import WatchApi
 from edgeinfer.detect.check import operating_points
 from edgeinfer.detect.ignoring import outlines
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.pausing.machine import TEST
 from edgeinfer.printers.base import BUSY, IDLE, PAUSED, PAUSING, PRINTING
+from edgeinfer.records.downloads import measures_in
 from edgeinfer.records.history import Record
+from edgeinfer.records.record import PROGRESS
 from edgeinfer.runtime.score_map import probability
 from edgeinfer.watch import arming
 from edgeinfer.watch.prints import PrintWatch
 from edgeinfer.watch.snapshot import Snapshot
 
 _ALERTS_SHOWN = 5
+_AS_THEY_ARE = ("teach", "undo_teaching", "include_file", "install_include")
+_WORTH_A_LINE = 0.25  # of a check's score, in which a half is where evidence begins to add up
 
 
 class PrintApi(WatchApi):
@@ -32,6 +39,7 @@ class PrintApi(WatchApi):
     def __init__(self, watch: PrintWatch) -> None:
         self.watch, self.pictures, records = watch, Pictures(watch), watch.records
         self._decisions, choice = Decisions(watch, self.pictures), CameraChoice(watch)
+        self._placing, jobs = PlacingApi(watch), JobsApi(watch)
         watch.command("offer_links")
         self.questions = {
             "brief": self.brief,
@@ -44,13 +52,28 @@ class PrintApi(WatchApi):
             "cameras": choice.offer,
             "camera_picture": choice.picture,
             "camera_settings": choice.settings,
-            "prints": lambda: {"prints": records.listing(), "teaching": watch.command("teaching")},
-            "print": records.one,
+            "prints": lambda: {
+                "prints": [row | {"measures": None} for row in records.listing()],
+                "teaching": watch.command("teaching"),
+            },
+            "print": lambda identity: (
+                _with_charts(records.one(identity)) | {"thresholds": _thresholds(watch.snapshot())}
+            ),
             "print_frame": records.frame,
             "export_print": records.export,
             "timelapse": records.timelapse,
-            "mark": records.mark,
-            **{name: functools.partial(watch.command, name) for name in ("teach", "undo_teaching")},
+            "mark": lambda identity, outcome, frame: watch.command("mark", identity, outcome, frame),
+            "note": records.set_note,
+            "jobs": jobs.listing,
+            "job": jobs.one,
+            "job_table": jobs.table,
+            "learn_job": jobs.learn,
+            "forget_job": lambda key: watch.command("forget_job", key),
+            "bed": self._placing.bed,
+            "preview_placement": self._placing.preview,
+            "place": self._placing.place,
+            "placement_file": self._placing.file,
+            **{name: functools.partial(watch.command, name) for name in _AS_THEY_ARE},
             "alert_picture": self._decisions.picture,
             "plate": self._decisions.plate,
             "skip": self._decisions.skip,
@@ -82,8 +105,7 @@ class PrintApi(WatchApi):
         self.watch.command("glimpse")
         watch, alerts = self.watch.snapshot(), self._alerts()
         spec, pause, turned = watch.spec, watch.pause, watch.cameras[0].orientation
-        model = watch.situation.models.detector
-        zero, to_defect = operating_points((model.second_look or model).thresholds, spec.sensitivity)
+        latest = self.watch.records.latest()
         deciding = pause.alert if pause.holds and watch.printer == PAUSED else watch.alert and watch.alert.id
         is_alert = any(one["id"] == deciding for one in alerts)
         return self._brief(watch) | {
@@ -94,7 +116,11 @@ class PrintApi(WatchApi):
             "is_resuming": pause.is_resuming,
             "awaits_answer": watch.awaits_answer,
             "only_warns": watch.only_warns,
-            "thresholds": {"warning": probability(zero), "defect": probability(zero + to_defect)},
+            "thresholds": _thresholds(watch),
+            "raised_by": watch.raised_by,
+            "job_outlook": job_outlook(watch),
+            "is_food": spec.is_food,
+            "design": self._placing.describe(watch),
             "test": {
                 "state": watch.test.state,
                 "reason": watch.test.failure,
@@ -115,12 +141,12 @@ class PrintApi(WatchApi):
             ],
             "area": spec.area and turned.to_view(spec.area),
             "ignore": [turned.to_view(box) for box in spec.ignore],
-            "print": self.watch.records.latest(),
+            "print": latest and _with_charts(latest),
             "alerts": alerts,
             "problems": watch.problems,
             "broker_connected": watch.broker_connected,
             "usb_cameras": self.watch.command("camera_locks"),
-            "model": model.name,
+            "model": watch.situation.models.detector.name,
         }
 
     def _alerts(self) -> list[Record]:
@@ -136,3 +162,21 @@ class PrintApi(WatchApi):
         except EdgeinferError:
             if (watch := self.watch.snapshot()).unreachable or watch.printer not in done:
                 raise
+
+
+def _thresholds(watch: Snapshot) -> dict[str, float]:
+    model = watch.situation.models.detector
+    zero, to_defect = operating_points((model.second_look or model).thresholds, watch.spec.sensitivity)
+    return {"warning": probability(zero), "defect": probability(zero + to_defect)}
+
+
+def _with_charts(shown: Record) -> Record:
+    """The looks are in the detector's score already. Any other check gets a line once it has had something to say."""
+    lines = defaultdict[str, list[list[float]]](list)
+    for (seconds, _), details in zip(shown["points"], shown["details"], strict=True):
+        for check, score in details.items():
+            if check != PROGRESS and not check.endswith(" look"):
+                lines[check].append([seconds, score])
+    checks = {check: line for check, line in lines.items() if max(score for _, score in line) >= _WORTH_A_LINE}
+    measures = [*map(measures_in, shown["measures"])]
+    return shown | {"details": None, "checks": checks, "measures": measures, "job_key": job_of(shown)}

@@ -10,6 +10,7 @@ from typing import Any
 import flask
 from werkzeug.utils import secure_filename
 
+from edgeinfer.dashboard import job_routes  # noqa: F401  it fills the table
 from edgeinfer.dashboard.deployment import Deployment, Login, Role
 from edgeinfer.dashboard.setup_routes import editing
 from edgeinfer.dashboard.table import LINK, ROUTES, Call, Guard, Route, assets, route

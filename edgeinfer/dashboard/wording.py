@@ -24,6 +24,7 @@ _INSTEAD = {
     "give the camera's URL as SOURCE": "add a camera's address under Camera, in Set-up",
     "choose with --camera": "choose under Camera, in Set-up",
     " on the page, or with `edgeinfer control test-pause` and then `control confirm`": "",
+    " on edgeinfer's page installs it, and `edgeinfer doctor --klipper-include` prints it": " installs it",
     "give each its own --name": "choose another name",
     "in topics and for `control` (printer, or lab)": "in notifications and MQTT topics",
     " in `edgeinfer status`": ", as the broker is told it",

@@ -10,12 +10,13 @@ import threading
 import time
 import zipfile
 from collections.abc import Iterator
+from typing import Any
 
 from PIL import Image, ImageOps
 
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.records.history import History, Record
-from edgeinfer.records.record import PROGRESS, RECORD, VERSION
+from edgeinfer.records.record import MEASURE_COLUMNS, MEASURED, PROGRESS, RECORD, VERSION
 from edgeinfer.records.recordings import INDEX, Recording
 from edgeinfer.sources.images import read_image
 from edgeinfer.version import __version__
@@ -33,6 +34,7 @@ def as_zip(shown: Record, recording: Recording | None, history: History) -> byte
         {"frame": one.name, "seconds": one.seconds, PROGRESS: one.progress, **(one.scores or {})}
         for one in (recording.frames() if recording else ())
     ]
+    measures = [measures_in(row) for row in shown.pop("measures")]
     date = min(max(time.localtime(time.time())[:6], _ZIP_DATES[0]), _ZIP_DATES[1])
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
 
@@ -42,6 +44,8 @@ def as_zip(shown: Record, recording: Recording | None, history: History) -> byte
         add(RECORD, json.dumps({"version": VERSION, "edgeinfer": __version__, **shown}, indent=1))
         add("scores.csv", _table(["seconds", "score", PROGRESS], scores))
         add("frames.csv", _table(["frame", "seconds", PROGRESS], frames))
+        if measures:
+            add("measures.csv", _table([], measures))
         for alert in shown["alert_records"]:
             with contextlib.suppress(EdgeinferError):
                 add(f"alerts/{alert['id']}.jpg", history.picture(alert["id"]))
@@ -50,6 +54,16 @@ def as_zip(shown: Record, recording: Recording | None, history: History) -> byte
                 if recording:
                     add(f"frames/{name}", (recording.folder / name).read_bytes())
     return packed.getvalue()
+
+
+def measures_in(row: list[Any]) -> Record:
+    """With each measure and its uncertainty as percentages of the design too."""
+    found = dict(zip(MEASURE_COLUMNS, row, strict=True))
+    for name in MEASURED:
+        for of in (name, f"{name}_uncertainty"):
+            mm, designed = found[f"{of}_mm"], found[f"{name}_design_mm"]
+            found[f"{of}_percent"] = round(100 * mm / designed, 1) if mm is not None and designed else None
+    return found
 
 
 def _table(first: list[str], rows: list[Record]) -> str:

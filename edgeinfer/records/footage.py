@@ -12,7 +12,7 @@ from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
 from edgeinfer.printers.base import PrinterStatus
 from edgeinfer.queues import SinkQueue
-from edgeinfer.records.recordings import Recording, recordings_under
+from edgeinfer.records.recordings import Recording, recordings_under, told_by
 from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
@@ -38,7 +38,14 @@ class RecordingWriter:
     def end_print(self) -> None:
         self.current = None
 
-    def write(self, frame: Frame, orientation: Orientation, seconds: float, status: PrinterStatus) -> None:
+    def write(
+        self,
+        frame: Frame,
+        orientation: Orientation,
+        seconds: float,
+        status: PrinterStatus,
+        fingerprint: str | None = None,
+    ) -> None:
         jpeg = encode_jpeg(orientation.apply(frame.rgb()), _LONGEST_SIDE, _QUALITY)
         if self.current is None or not self.current.folder.is_dir():
             self.current, self._frames, self._bytes = None, 0, _LINE_BYTES + len(json.dumps(status.file))
@@ -46,8 +53,7 @@ class RecordingWriter:
             self._earlier = [(recording, recording.size()) for recording in found]
         self._make_room(len(jpeg) + _LINE_BYTES)
         self.current = self.current or Recording.begin(self._root, status.file)
-        told = {key: getattr(status, key) for key in ("progress", "extruded", "height", "layer")}
-        self.current.add(self._frames, jpeg, seconds, **told)
+        self.current.add(self._frames, jpeg, seconds, **told_by(status), fingerprint=fingerprint)
         self._frames += 1
         self._bytes += len(jpeg) + _LINE_BYTES
 
@@ -81,7 +87,14 @@ class FootageRecorder:
         """The next frame is another print's."""
         self._print, self._last = self._print + 1, -math.inf
 
-    def offer(self, frame: Frame, orientation: Orientation, seconds: float, status: PrinterStatus) -> None:
+    def offer(
+        self,
+        frame: Frame,
+        orientation: Orientation,
+        seconds: float,
+        status: PrinterStatus,
+        fingerprint: str | None = None,
+    ) -> None:
         """Returns at once."""
         if (writer := self._writer) is None or seconds - self._last < self.spec.record_every * (1 - _EARLY):
             return
@@ -92,7 +105,7 @@ class FootageRecorder:
                 self._print_being_written = number
                 writer.end_print()
             with self._events.reporting("recording"):
-                writer.write(frame, orientation, seconds, status)
+                writer.write(frame, orientation, seconds, status, fingerprint)
 
         if self._queue.waiting >= _MOST_WAITING:
             self._events.problem("recording", "the disk is too slow, and frames are lost")

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from edgeinfer.design.report import Measures
 from edgeinfer.detect import heatmap
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
@@ -195,6 +196,11 @@ class PrintRecords:
 
         if keeps or rings or is_new:
             self._queue.put(write, urgent=is_new)
+
+    def measured(self, measures: Measures) -> None:
+        with self._changing() as record:
+            if record:
+                record.measure(measures)
 
     def paused(self, by: str | None) -> None:
         """Repeated for the same pause, it corrects `by`."""

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, get_origin, get_type_hints
 
+from edgeinfer.design.report import Measures
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.records import dates
 
 VERSION, RECORD = 3, "record.json"
 MOST_POINTS = 600
 PROGRESS = "progress"
+MEASURED = ("height", "width", "outline")
+MEASURE_COLUMNS = (
+    "seconds",
+    PROGRESS,
+    *(f"{one}{of}_mm" for one in MEASURED for of in ("", "_design", "_uncertainty")),
+)
+_MEASURES_APART = 0.02  # of the job
 DAY = 86400.0
 JUMP = 5.0  # seconds by which the clock must move before dates are put right
 _SHOWN = ("id", "file", "joined_late", "has_ended", "ending", "ended_by", "is_damaged", "seconds")
@@ -74,6 +83,8 @@ class PrintRecord:
     job_compared: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     """As they last were while it printed."""
+    measures: list[list[Any]] = field(default_factory=list)
+    """Rows of MEASURE_COLUMNS. The last is the latest."""
 
     def add(self, seconds: float, score: float | None, details: Mapping[str, float] | None = None) -> None:
         """The time between two frames was watched only if both could be judged."""
@@ -86,6 +97,17 @@ class PrintRecord:
             points, self.points, self.step = self.points, [], 2 * self.step
             for point in points:
                 _merge(self.points, self.step, *point)
+
+    def measure(self, measures: Measures) -> None:
+        """The latest takes the place of the one before it, unless that lies far enough into the job to be kept."""
+        row: list[Any] = [self.seconds, round(measures.progress, 4)]
+        for one in (getattr(measures, name) for name in MEASURED):
+            numbers = (one.measured, one.designed, one.uncertainty) if one else (math.nan,)
+            is_sound = all(map(math.isfinite, numbers)) and numbers[1] >= 0.01
+            row += [round(float(number), 2) for number in numbers] if is_sound else [None] * 3
+        if any(row[2:]):
+            is_near = len(self.measures) > 1 and self.measures[-1][1] - self.measures[-2][1] < _MEASURES_APART
+            self.measures = [*self.measures[: -1 if is_near else None], row]
 
     @property
     def open_pause(self) -> RecordedPause | None:
@@ -121,6 +143,7 @@ class PrintRecord:
             "blind": round(self.blind, 1),
             "points": [point[:2] for point in self.points],
             "details": [point[2] if point[2:] else {} for point in self.points],
+            "measures": self.measures,
             "alerts": dict(self.alerts),
             "pauses": [vars(pause) | {"length": round(pause.length, 1)} for pause in self.pauses],
             "skipped": [{"part": part, "seconds": seconds} for part, seconds in self.skipped.items()],
@@ -144,7 +167,13 @@ def parse_record(data: bytes) -> PrintRecord | None:
         numbers = [*record.alerts.values(), *record.skipped.values(), *record.alarmed]
         for at, score, *details in record.points:
             numbers += [at, 0.0 if score is None else score, *(details[0].values() if details else ())]
-        is_sound = record.step > 0 and all(len(point) <= 3 for point in record.points) and all(isinstance(number, float) for number in numbers)
+        for row in record.measures:
+            numbers += [*row[:2], *(one for _, one in zip(MEASURE_COLUMNS, row, strict=True) if one is not None)]
+        is_sound = (
+            record.step > 0
+            and all(len(point) <= 3 for point in record.points)
+            and all(isinstance(number, float) for number in numbers)
+        )
         return record if is_sound and all(map(_has_its_types, (record, *record.pauses))) else None
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, OSError, RecursionError):
         return None
@@ -160,7 +189,11 @@ def _has_its_types(one: Any) -> bool:
 
 
 def _merge(
-    points: list[list[Any]], step: float, seconds: float, score: float | None, details: Mapping[str, float] | None = None
+    points: list[list[Any]],
+    step: float,
+    seconds: float,
+    score: float | None,
+    details: Mapping[str, float] | None = None,
 ) -> None:
     """A step holds one score and one gap at most, so a camera that flaps all night cannot fill the list."""
     if score is None and points and points[-1][1] is None:

@@ -140,7 +140,7 @@ class Recording:
             raise EdgeinferError(f"cannot write in {self.folder}: {one_line(error)}") from error
 
 
-def told_by(status: PrinterStatus) -> dict[str, Any]:
+def told_by(status: PrinterStatus | RecordedFrame) -> dict[str, Any]:
     """What a frame's line keeps of the printer's status."""
     return {key: getattr(status, key) for key in ("progress", "extruded", "height", "layer", "position", "head")}
 

@@ -72,6 +72,12 @@ class WatchSpec:
     job: tuple[Path, ...] = setting(
         (), Path, ALARM, "Learned jobs", "a job from `teach --job`, or a folder of them, to compare prints with",
         metavar="FILE|DIR", many=True, private=True)
+    gcode: Path | None = setting(
+        None, Path, ALARM, "G-code", "the job's G-code, for a replay (fetched from the printer)",
+        metavar="FILE", offered=_STANDALONE, own=True, private=True)
+    placement: Path | None = setting(
+        None, Path, ALARM, "Placement", "where the camera stands, as downloaded from the page (as placed there)",
+        metavar="FILE", offered=_STANDALONE, own=True, private=True)
     clog_warning: bool = setting(
         True, bool, ALARM, "Clog warning", "warn when the printer extrudes and the part stops growing", live=True)
     frame_seconds: float | None = setting(

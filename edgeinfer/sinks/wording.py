@@ -18,7 +18,11 @@ from edgeinfer.events import (
 LOUD, NORMAL, QUIET = "loud", "normal", "quiet"
 
 _NEXT = {"pause": "Pausing the printer.", "cancel": "Cancelling the print.", "warn": "The print goes on."}
-_SUSPICIONS = {"job": "the print differs from its good runs", "clog": "the nozzle may be clogged"}
+_SUSPICIONS = {
+    "job": "the print differs from its good runs",
+    "design": "the part is not as its G-code says",
+    "clog": "the nozzle may be clogged",
+}
 _STILL = {"pause": "the print is still paused", "defect": "the print is still failing", "warning": "the warning stands"}
 _KINDS = {"watched_again": "success", "print_watched": "info", "print_ended": "info"}
 _WITH_LINK = ("reminder", "deadline", "ignoring", "runout", "other_pause")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,12 +16,12 @@ from edgeinfer.queues import SinkQueue
 from edgeinfer.teach.jobfile import MAX_JOBS, SUFFIX, open_job, save_job
 from edgeinfer.teach.jobs import learn_job, read_runs
 
-_LONGEST_NAME = 60
+_LONGEST_NAME, _BY_NAME = 60, "named-"
 
 
 def key_of(file: str, fingerprint: str) -> str:
     """Prints are runs of one job if their G-code is the same or, where that was not read, their file's name."""
-    return fingerprint or f"named {file_name(file)}"
+    return fingerprint or _BY_NAME + hashlib.sha256(ascii(file_name(file)).encode()).hexdigest()[:16]
 
 
 def keys_of(job: Job) -> tuple[str, ...]:
@@ -57,7 +58,7 @@ class JobFolder:
             footage = read_runs(runs)
             path = self._path(known.name) if (known := self._find(key)) else self._new_path(footage[0].file)
             job = learn_job(path.stem, [replace(run, path=Path("a run")) for run in footage])
-            save_job(job := replace(job, fingerprints=() if key.startswith("named ") else (key,)), path)
+            save_job(job := replace(job, fingerprints=() if key.startswith(_BY_NAME) else (key,)), path)
             self._change((*(one for one in self.jobs if one is not known), job))
         except Exception as error:  # whatever it is, the owner waits for an answer
             self.failures = {key: str(error) if isinstance(error, EdgeinferError) else one_line(error)}

@@ -59,7 +59,9 @@ def learn_job(name: str, runs: list[Footage], files: tuple[str, ...] = (), finge
     repeated = len(set(pictures)) < 0.75 * len(pictures)
     fingerprints = tuple(dict.fromkeys(filter(None, (*fingerprints, *(run.fingerprint for run in runs)))))
     identities = tuple(run.identity for run in runs if run.identity)
-    return replace(job, spread=worst, doubt=_doubt(spreads, worst, repeated), fingerprints=fingerprints, runs=identities)
+    return replace(
+        job, spread=worst, doubt=_doubt(spreads, worst, repeated), fingerprints=fingerprints, runs=identities
+    )
 
 
 def window_of(rgb: np.ndarray, framing: Framing) -> bytes:

@@ -69,6 +69,7 @@ class AlertWriter:
             "action": alert.action,
             "file": status.file,
             "progress": status.progress,
+            **({"part": alert.part} if alert.part else {}),
             **({"grown": True} if alert.has_grown else {}),
             **more,
         }

@@ -7,6 +7,7 @@ import hashlib
 import uuid
 from dataclasses import dataclass, replace
 
+from edgeinfer.design.report import PRINTS_TO_TRUST, UNSEEN
 from edgeinfer.detect.check import JobComparison, Models
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.pausing.machine import News
@@ -15,6 +16,7 @@ from edgeinfer.printers.registry import address_of
 from edgeinfer.records.history import History
 from edgeinfer.records.migrations import TESTS
 from edgeinfer.settings.spec import WatchSpec
+from edgeinfer.watch.expectation import Expectation
 
 UNTRIED, RUNNING, PAUSED, FAILED = "untried", "running", "paused", "failed"
 CONFIRMED, DECLINED = "confirmed", "declined"
@@ -33,6 +35,21 @@ class PauseTest:
     state: str = UNTRIED
     failure: str = ""
     id: str = ""
+
+
+def why_design_only_warns(expected: Expectation) -> str | None:
+    """Of the check against the G-code alone."""
+    if expected.placed is None:
+        return "the camera has not been placed"
+    if expected.is_moved:
+        return "the camera has moved since it was placed"
+    if expected.trouble:
+        return "this print's G-code could not be read"
+    if (count := len(expected.placed.followed)) < PRINTS_TO_TRUST:
+        return f"the G-code check has followed {count or 'none'} of the {PRINTS_TO_TRUST} healthy prints that it needs"
+    if expected.report and expected.report.state == UNSEEN:
+        return "the part cannot be told from its background"
+    return None
 
 
 class Arming:
@@ -100,11 +117,16 @@ class Arming:
             return None
         return f"it only warns, because {why}" + f": {_HOW_TO_TEST}" * (why != UNREADABLE)
 
-    def why_only_warns(self, models: Models, comparison: JobComparison | None) -> str | None:
+    def why_only_warns(self, models: Models, comparison: JobComparison | None, expected: Expectation) -> str | None:
         """Until it is known which job a print is, any that is validated counts."""
+        if (why := self.why_not_this_printer) or models.detector_may_pause:
+            return why
         by_job = comparison.may_pause if comparison else any(not job.doubt for job in models.jobs)
-        untaught = f"{models.detector.name} has not been taught and validated on your prints"
-        return self.why_not_this_printer or (None if models.detector_may_pause or by_job else untaught)
+        if by_job or (why := why_design_only_warns(expected)) is None:
+            return None
+        if not (self._printer and self._printer.spec.is_food):
+            return f"{models.detector.name} has not been taught and validated on your prints"
+        return f"{'no validated job applies' if models.jobs else 'no job is learned yet'}, and {why}"
 
     def start_test(self) -> str:
         """Returns the id to pause under."""

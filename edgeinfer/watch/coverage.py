@@ -65,7 +65,9 @@ class Coverage:
         if sighting.index is not None:
             view = replace(view, score=score)
         if sighting.frame or sighting.index is None:
-            view = replace(view, frame=sighting.frame, taken_at=now, places=verdict.places)
+            view = replace(
+                view, frame=sighting.frame, taken_at=now, places=verdict.places, status=sighting.basis.status
+            )
         self.views = (*self.views[:camera], replace(view, is_stale=not sighting.frame), *self.views[camera + 1 :])
         self._events.problem("camera choice", sighting.advice if len(self.views) == 1 else None)
         if score is not None or sighting.index is None:

@@ -19,6 +19,7 @@ from edgeinfer.detect.ignoring import FALSE_ALARM, RESUMED, SCENERY
 from edgeinfer.detect.judge import Verdict
 from edgeinfer.detect.looks import GLARE, TAUGHT
 from edgeinfer.detect.suspicion import Ignored, Suspicion
+from edgeinfer.events import printable
 from edgeinfer.printers.base import PRINTING, PrinterStatus
 from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.watch.grace import Grace
@@ -31,6 +32,7 @@ BECAUSE = {
     TAUGHT: "it looks like what you taught as a false alarm",
     GLARE: "much of the picture is white",
 }
+_LONGEST_NAME = 80
 _OVER_AFTER = 300.0  # calm seconds
 _SPOILED_BRIDGED = 10  # frames in a row, across which evidence still adds up
 
@@ -44,6 +46,8 @@ class Alert:
     action: str = WARN
     has_grown: bool = False
     """It is about what the owner has resumed on."""
+    part: str | None = None
+    """The slicer's name for the part that it is about, if that is certain."""
 
 
 @dataclass(frozen=True)
@@ -126,14 +130,14 @@ class Episode:
         worst = max(raised, key=urgency, default=None)
         if worst and worst.finding and urgency(worst)[0]:
             finding, action = worst.finding, action if worst.finding.may_pause else WARN
-            reason = f"{finding.reason} {heatmap.whereabouts(worst.evidence)} for {finding.hold:g} s"
+            reason = f"{finding.reason} {_where(worst)} for {finding.hold:g} s"
             self.is_failing = action != WARN
             if current and current.level == DEFECT:
                 is_another = current.has_grown or (current.cause != worst.cause and current.action == WARN != action)
                 if not is_another:
                     self.alert = replace(current, action=action) if self.is_failing else current
                     return []
-            return self._raise(Alert("", DEFECT, worst.cause, reason, action), worst.evidence)
+            return self._raise(Alert("", DEFECT, worst.cause, reason, action, part=finding.part), worst.evidence)
         if not (current and current.level == DEFECT):
             for suspicion in suspicions:
                 for one in suspicion.ignored:
@@ -141,8 +145,8 @@ class Episode:
                         reason = f"much more than there was when you resumed, {heatmap.whereabouts(_as_logits(one))}"
                         return self._raise(Alert("", DEFECT, suspicion.cause, reason, has_grown=True), _as_logits(one))
         if worst and worst.finding and current is None:
-            reason = f"{worst.finding.reason} {heatmap.whereabouts(worst.evidence)} for {worst.finding.hold / 2:g} s"
-            return self._raise(Alert("", WARNING, worst.cause, reason), worst.evidence)
+            reason = f"{worst.finding.reason} {_where(worst)} for {worst.finding.hold / 2:g} s"
+            return self._raise(Alert("", WARNING, worst.cause, reason, part=worst.finding.part), worst.evidence)
         return []
 
     def _raise(self, alert: Alert, places: np.ndarray) -> list[Tidings]:
@@ -253,6 +257,11 @@ class Episode:
             episode._suspicions[camera, cause] = Suspicion(cause)
             episode._suspicions[camera, cause].recall(stored)
         return episode
+
+
+def _where(suspicion: Suspicion) -> str:
+    where, part = heatmap.whereabouts(suspicion.evidence), suspicion.finding and suspicion.finding.part
+    return f"at the part “{printable(part[:_LONGEST_NAME])}”, {where}," if part else where
 
 
 def _as_logits(ignored: Ignored) -> np.ndarray:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeinfer.clock import Clock
+from edgeinfer.design.shape import Design
 from edgeinfer.detect import heatmap
 from edgeinfer.detect.check import Models
 from edgeinfer.detect.job import Job
@@ -29,6 +30,7 @@ from edgeinfer.printers.base import IDLE, PAUSED, PRINTING, Plate, Printer, Prin
 from edgeinfer.records.history import History
 from edgeinfer.records.pause import StoredPause
 from edgeinfer.records.prints import PrintRecords
+from edgeinfer.records.recordings import FAILED
 from edgeinfer.runtime.model import Model
 from edgeinfer.settings.spec import FOOD, WatchSpec
 from edgeinfer.sinks.opening import Sinks
@@ -42,11 +44,14 @@ from edgeinfer.watch.camera_locks import CameraLocks
 from edgeinfer.watch.cameras import NamedCamera, picture_of
 from edgeinfer.watch.concerns import Concerns
 from edgeinfer.watch.control import COMMANDS
+from edgeinfer.watch.design_fetch import DesignFetch
+from edgeinfer.watch.expectation import DESIGN
 from edgeinfer.watch.handle import Handle
 from edgeinfer.watch.include_install import IncludeInstall
 from edgeinfer.watch.links import Links
 from edgeinfer.watch.loop import FrameLoop, Sighting
 from edgeinfer.watch.pace import Pace
+from edgeinfer.watch.replaying import recorded_statuses
 from edgeinfer.watch.snapshot import Snapshot
 from edgeinfer.watch.state import WatchState
 
@@ -97,11 +102,13 @@ class PrintWatch(Handle):
         self._loops = [FrameLoop(at, one, lambda: self._published, self._see, pace()) for at, one in enumerate(cameras)]
         self._controller = state.controller = Controller(printer, pause, stored, self, clock) if printer else None
         self._concerns = Concerns(printer, clock, self._hear_concerns) if printer else None
-        if concerns := self._concerns:
-            state.on_print = lambda began: concerns.check(print_began=began)
-        self._include = IncludeInstall(printer, lambda: concerns and concerns.check())
+        self._fetch = DesignFetch(printer, clock, self._hear_design, self._hear_skipped) if printer else None
+        if self._fetch:
+            state.on_print, state.on_doubt = self._ask_about_print, self._fetch.ask_for_skipped
+        self._include = IncludeInstall(printer, lambda: self._concerns and self._concerns.check())
         self._links, self._has_page, self._locks = Links(self.name, history), False, CameraLocks(history, events)
         self._is_replay, self._scores = is_recording(spec.source or ""), list[float | None]()
+        self._recorded = recorded_statuses(spec) if self._is_replay and spec.gcode else {}
         self._announced: dict[str, Any] = {}
         self._published = state.conclude()
         self.sinks = Sinks(spec, events, history, self._view, self.obey)
@@ -149,7 +156,7 @@ class PrintWatch(Handle):
 
     def command(self, command: str, /, *arguments: Any) -> Any:
         """Only `resume` and `skip` wait for the printer to act. Events tell how a pause or a cancel went."""
-        at_once: dict[str, Callable[[WatchState], object]] = {
+        at_once: dict[str, Callable[..., object]] = {
             "status": lambda state: None,
             "mute": lambda state: state.mute(True),
             "unmute": lambda state: state.mute(False),
@@ -157,16 +164,19 @@ class PrintWatch(Handle):
             "stop_ignoring": lambda state: state.episode.stop_ignoring(),
             "confirm": WatchState.confirm_test,
             "decline": _decline_test,
+            "place": lambda state, placed: state.expected.place(placed),
         }
         if command in at_once:
             with self._inbox() as state:
-                return at_once[command](state)
+                return at_once[command](state, *arguments)
         slow: dict[str, Callable[..., Any]] = {
             **{name: functools.partial(self._stop_printer, name) for name in ("pause", "test_pause", "cancel")},
             **{name: functools.partial(self._give_feedback, name) for name in (FALSE_ALARM, REAL_FAILURE, "undo")},
             "resume": lambda: self._printer_that_is(PAUSED)[0].resume(),
             "skip": self._skip,
             "plate": self._plate,
+            "bed": lambda: self._printer.bed() if self._printer else None,
+            "mark": self._mark,
             "await_printer": self._was_read.wait,
             "glimpse": self._want_glimpses,
             "await_glimpse": lambda camera: self._loops[camera].await_glimpse(_FRESH_SECONDS),
@@ -232,6 +242,28 @@ class PrintWatch(Handle):
             if feedback == REAL_FAILURE and current and current.id == alert:
                 state.reminders.note_seen()
         self._feedback.give(alert, None if is_undo else feedback)
+        if any((one["id"], one.get("cause")) == (alert, DESIGN) for one in self.records.history.alerts()):
+            with self._inbox() as state:
+                state.expected.doubt(alert, was_false=feedback == FALSE_ALARM)
+
+    def _mark(self, identity: str, outcome: str | None, frame: str | None) -> None:
+        self.records.mark(identity, outcome, frame)
+        if outcome == FAILED:
+            with self._inbox() as state:
+                state.expected.discount(identity)
+
+    def _ask_about_print(self, number: int, status: PrinterStatus) -> None:
+        assert self._concerns and self._fetch
+        self._concerns.check(print_began=status.state != IDLE)
+        self._fetch.end() if status.state == IDLE else self._fetch.begin(number, status.file)
+
+    def _hear_design(self, number: int, design: Design | str) -> None:
+        with self._inbox() as state:
+            state.hear_design(number, design)
+
+    def _hear_skipped(self, number: int, parts: list[str]) -> None:
+        with self._inbox() as state:
+            state.hear_skipped(number, parts)
 
     def _see(self, sighting: Sighting) -> None:
         if not self.stop.is_set():
@@ -300,6 +332,8 @@ class PrintWatch(Handle):
         for index, seconds, frame in replay(Path(spec.source or ""), spec.frame_seconds, spec.interval):
             if self.stop.is_set() or not self._published.is_judging:
                 break
+            if isinstance(frame.picture, Path) and (status := self._recorded.get(frame.picture.name)):
+                self.follow(status, ())
             self._scores.append(self._loops[0].see(index, seconds, frame).score)
             if self._controller is not None:
                 self._controller.wait_for_outcome(_REPLAY_PATIENCE, self.stop)
@@ -347,7 +381,8 @@ class PrintWatch(Handle):
             loop.wake.set()
 
     def _finish(self) -> None:
-        if self._controller and self._concerns:
+        if self._controller and self._concerns and self._fetch:
+            self._fetch.end()
             self._concerns.close()
             self._controller.close()
         with self._lock:

@@ -17,6 +17,7 @@ from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.view import Orientation
 from edgeinfer.watch.arming import PauseTest
 from edgeinfer.watch.episode import BECAUSE, WARN, Alert
+from edgeinfer.watch.expectation import Expectation
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class CameraView:
     """Of `frame`, if it was judged."""
     is_stale: bool = False
     """The camera has failed since it gave `frame`."""
+    status: PrinterStatus | None = None
+    """The printer's, when it did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,7 @@ class Snapshot:
     is_tested: bool
     comparison: JobComparison | None
     check_memory: Mapping[str, Any]
+    expectation: Expectation
     problems: Mapping[str, str] = field(default_factory=dict)
     broker_connected: bool = False
 
@@ -103,6 +107,7 @@ class Snapshot:
             "score": max((camera.score for camera in self.cameras if camera.score is not None), default=None),
             "reason": cannot_see or (alert and alert.reason),
             "alert": alert and alert.id,
+            "part": alert and alert.part,
             "problem": stands,
             "muted": self.is_muted,
             "ignoring": self.ignoring,

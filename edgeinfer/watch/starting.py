@@ -39,8 +39,10 @@ def check_fit(spec: WatchSpec, model: Model) -> None:
             raise EdgeinferError(f"{given} is for lab models, and {model.name} watches prints")
         if spec.camera and is_recording(spec.source or ""):
             raise EdgeinferError("a recording cannot be watched together with a camera")
-    elif spec.job or spec.record:
-        raise EdgeinferError(f"job and record are for prints, and {model.name} is a lab model")
+        if spec.gcode and spec.has_printer:  # its next print would be checked against the wrong file
+            raise EdgeinferError("gcode is for a replay: with a printer, each print's own G-code is fetched")
+    elif spec.job or spec.record or spec.gcode or spec.placement:
+        raise EdgeinferError(f"job, record, gcode and placement are for prints, and {model.name} is a lab model")
     elif spec.has_printer:
         raise EdgeinferError(f"{model.name} is a lab model, and cannot watch a printer")
     elif spec.camera or not spec.source:

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from edgeinfer.clock import Clock
+from edgeinfer.design.shape import Design
 from edgeinfer.detect.check import JobComparison, Models
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.events import Events
@@ -33,9 +34,10 @@ from edgeinfer.records.prints import PrintRecords
 from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.settings.spec import FOOD, WatchSpec
 from edgeinfer.watch.alerts import AlertWriter
-from edgeinfer.watch.arming import UNREADABLE, Arming
+from edgeinfer.watch.arming import UNREADABLE, Arming, why_design_only_warns
 from edgeinfer.watch.coverage import Coverage
 from edgeinfer.watch.episode import DEFECT, WARN, Episode
+from edgeinfer.watch.expectation import ExpectationKeeper
 from edgeinfer.watch.grace import is_young
 from edgeinfer.watch.loop import Sighting
 from edgeinfer.watch.memory import PrintMemory
@@ -47,6 +49,7 @@ _SAVED_EVERY = 60.0
 _AS_GOOD_AS_DONE = 0.995  # a smart plug may cut the power before the printer is seen to be idle
 _ASKED = {RESUME: "resume", RESTORE: "take back the settings of the pause", COOL: "switch the nozzle off"}
 _YIELDED = "somebody else has paused the print; if it goes on and is still failing, edgeinfer will pause it"
+_MOVED = "the camera seems to have moved, so prints are not checked against their G-code: place it again on the page"
 _STILL_FOOD = "this print began as food, so no temperature is changed until it ends"
 
 
@@ -64,7 +67,10 @@ class WatchState:
     ) -> None:
         self.models, self.records, self.arming, self._events, self._clock = models, records, arming, events, clock
         self.controller: Controller | None = None
-        self.on_print: Callable[[bool], None] = lambda began: None
+        self.on_print: Callable[[int, PrinterStatus], None] = lambda number, status: None
+        self.on_doubt: Callable[[int], None] = lambda number: None
+        """A print of several parts looks wrong, as it would if one of them had been skipped at the printer."""
+        self.expected = ExpectationKeeper(spec, records.history, events)
         self._printer, self._name = printer, spec.name or ""
         self.coverage, self.footage = Coverage(cameras, events), FootageRecorder(spec, events)
         self._alerts = AlertWriter(self._name, events, records.history)
@@ -96,7 +102,7 @@ class WatchState:
 
     @property
     def only_warns(self) -> str | None:
-        return self.arming.why_only_warns(self.models, self._comparison)
+        return self.arming.why_only_warns(self.models, self._comparison, self.expected.now)
 
     @property
     def _action(self) -> str:
@@ -107,6 +113,8 @@ class WatchState:
         if basis.print_number != self._print:
             return
         self.coverage.show(sighting, self._clock.now())
+        if sighting.camera == 0 and sighting.frame:
+            self.expected.see_through(sighting.name, sighting.orientation)
         if sighting.index is None:
             return
         self._events.problem("watch", None)
@@ -124,7 +132,9 @@ class WatchState:
             checks = {one.check: round(probability(pool(one.logits)), 3) for one in verdict.findings}
             self.records.see(sighting.seconds, score, alert.id if alert else None, frame, sighting.orientation, checks)
             if frame:
-                self.footage.offer(frame, sighting.orientation, sighting.seconds, basis.situation.status)
+                self.footage.offer(
+                    frame, sighting.orientation, sighting.seconds, basis.situation.status, self.expected.now.fingerprint
+                )
         if self.controller is None:
             self._remind()
         self.coverage.note_fault(sighting.camera, self._clock.now(), None)
@@ -151,6 +161,7 @@ class WatchState:
         verdict, self._check_memory = sighting.verdict, dict(sighting.verdict.memory)
         for part, trouble in verdict.troubles.items():
             self._events.problem(part, trouble)
+        self._follow_design(sighting)
         if (comparison := verdict.comparison) != self._comparison:
             self._comparison = comparison
             self._describe_print()
@@ -159,9 +170,39 @@ class WatchState:
                 if comparison.is_trouble:
                     self._notify("caution", reason=comparison.words)
 
+    def _follow_design(self, sighting: Sighting) -> None:
+        before, report = self.expected.now, sighting.verdict.design
+        if before.design and len(before.design.names) > 1 and self.episode.is_suspicious(0):
+            self.on_doubt(self._print)
+        if sighting.basis.situation.placement is not before.placement:  # it has been placed anew meanwhile
+            return
+        if self.expected.follow(report):
+            self._notify("caution", reason=_MOVED)
+        if report and report.measures and report.measures != (before.report and before.report.measures):
+            self.records.measured(report.measures)
+
+    def hear_design(self, number: int, design: Design | str) -> None:
+        """Text says why there is none."""
+        if number == self._print:
+            self.expected.hear(design)
+            self._describe_print()
+            self._tell_of_gcode()
+
+    def hear_skipped(self, number: int, parts: list[str]) -> None:
+        if number == self._print:
+            self.expected.skip(parts)
+            for part in parts:
+                self.records.skipped(part)
+
+    def _tell_of_gcode(self) -> None:
+        """It is a problem only where something depends on it. Live shows it in any case."""
+        now = self.expected.now
+        matters = now.trouble and (now.placed or any(job.fingerprints for job in self.models.jobs))
+        self._events.problem("G-code", f"the detector goes on without it, since {now.trouble}" if matters else None)
+
     def _describe_print(self) -> None:
         job = self._comparison and self._comparison.job
-        self.records.describe(model=self.models.detector.name, job=job, fingerprint=None)
+        self.records.describe(model=self.models.detector.name, job=job, fingerprint=self.expected.now.fingerprint)
 
     def use(self, **models: Any) -> None:
         self.models = replace(self.models, **models)
@@ -237,13 +278,19 @@ class WatchState:
         is_cancelling = self._pause.action == CANCEL and self._pause.is_stopping
         by, self._cancelled_by = self._pause.by if is_cancelling else self._cancelled_by, None
         was_lost = before.state == PAUSED and before.seconds_left == 0
-        self.records.end(LOST if was_lost else CANCELLED if by else status.ending, by)
+        ending = LOST if was_lost else CANCELLED if by else status.ending
+        is_failing = self.episode.alert is not None and self.episode.alert.level == DEFECT
+        if ending == FINISHED and before.state != IDLE and not is_failing and (record := self.records.latest()):
+            self.expected.count(record["id"])
+        self.records.end(ending, by)
 
     def _begin(self, status: PrinterStatus, young: bool, goes_on: bool = False) -> None:
         is_printing, self._print, self._comparison = status.state != IDLE, self._print + 1, None
         if not goes_on:
             self.episode, self.reminders, self._check_memory = Episode(bed_is_empty=young), Reminders(), {}
             self._is_food = is_printing and self._wanted_spec.is_food
+        self.expected.begin(will_fetch=is_printing and self._printer is not None)
+        self._tell_of_gcode()
         self.configure(self._wanted_spec)
         self._alerts.forget()
         self.coverage.begin(is_printing=is_printing)
@@ -253,7 +300,7 @@ class WatchState:
         for part in self._events.problems:
             if part in ("second look", "listener") or part.endswith(" check"):
                 self._events.problem(part, None)
-        self.on_print(is_printing)
+        self.on_print(self._print, status)
 
     def _hear(self, news: News, status: PrinterStatus | None) -> None:
         event, fields = news.event, news.fields
@@ -263,7 +310,7 @@ class WatchState:
             trouble = fields.get("reason")
             self._events.problem(event, trouble and f"the printer did not {_ASKED[event]}: {trouble}")
         elif event == "skipped":
-            self.records.skipped(fields["part"])
+            self.hear_skipped(self._print, [fields["part"]])
             if self.episode.alert and status and status.state == PRINTING:
                 self.episode.resume(self.episode.alert.id)
             self._notify(event, name=self._name, **fields)
@@ -342,8 +389,17 @@ class WatchState:
         is_held_back = self.spec.action != WARN and not self.arming.why_not_this_printer
         self._events.problem("model", f"it only warns, because {only_warns}" if is_held_back and only_warns else None)
         self.remember()
-        return Snapshot(
+        expected = self.expected.now
+        situation = replace(
             episode.situation(self.spec, self.models),
+            design=expected.design,
+            design_pending=expected.is_pending,
+            placement=expected.placement,
+            design_may_pause=why_design_only_warns(expected) is None,
+            skipped=expected.skipped,
+        )
+        return Snapshot(
+            situation,
             self._print,
             self.status,
             self._printer is not None,
@@ -362,6 +418,7 @@ class WatchState:
             self.arming.is_tested,
             self._comparison,
             self._check_memory,
+            expected,
         )
 
     def remember(self, *, is_closing: bool = False) -> None:

@@ -10,7 +10,8 @@ from tests.support.klipper.driving import connect
 
 SAVED = (
     "#*# <---------------------- SAVE_CONFIG ---------------------->\n"
-    "#*# DO NOT EDIT THIS BLOCK OR BELOW. The contents are auto-generated.\n#*#\n#*# [pause_resume]\n#*# recover_velocity = 77\n"
+    "#*# DO NOT EDIT THIS BLOCK OR BELOW. The contents are auto-generated.\n"
+    "#*#\n#*# [pause_resume]\n#*# recover_velocity = 77\n"
 )
 
 

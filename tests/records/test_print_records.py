@@ -194,7 +194,7 @@ def test_a_damaged_record_does_not_hide_a_marked_print(pi, text):
     [row] = pi.start().listing()
     assert (row["id"], row["outcome"], row["is_damaged"], row["file"]) == (identity, "good", True, "cube.gcode")
     assert (len(pi.records.one(identity)["frames"]), pi.records.marked()) == (3, [(file.parent, None)])
-    assert len(zipfile.ZipFile(io.BytesIO(pi.records.export(identity))).namelist()) == 6
+    assert len(zipfile.ZipFile(io.BytesIO(pi.records.export(identity))).namelist()) == 7
 
 
 def test_any_changed_record_is_either_refused_or_can_be_carried_on(pi):

@@ -5,7 +5,7 @@ import {gridView} from "./grid.js";
 import {sentence} from "./words.js";
 
 const [header, main] = ["header", "main"].map((tag) => document.querySelector(tag));
-const VIEWS = ["live", "prints", "print", "setup"];
+const VIEWS = ["live", "prints", "print", "jobs", "job", "place", "setup"];
 let wasIn = false;
 let latest = 0;
 
@@ -43,7 +43,7 @@ async function open() {
     const [view, name, id] = partsOfAddress();
     const alone = farm.watches.length === 1 && !(farm.can_add && (name || ["all", "add", "farm"].includes(view)));
     const watch = alone ? farm.watches[0] : farm.watches.find((one) => one.name === name);
-    if (watch) return showWatch(watch, VIEWS.includes(view) && (view !== "setup" || may.setUp) ? view : "live", id, may, links, farm.kinds);
+    if (watch) return showWatch(watch, VIEWS.includes(view) && (view !== "setup" || may.setUp) && (view !== "place" || may.act) ? view : "live", id, may, links, farm.kinds);
     if (farm.can_add && may.setUp && view === "farm") return load("farm").then((draw) => draw && show("Notifications and broker", draw(), links));
     if (farm.can_add && may.setUp && (view === "add" || !farm.watches.length)) return load("adding").then((draw) => draw && show("Add a printer", draw(farm), links));
     show("All printers", gridView(farm, may), [logOut]);
@@ -51,7 +51,7 @@ async function open() {
 
 async function showWatch(watch, view, id, may, links, kinds) {
     const link = (to, ...more) => "#" + [to, watch.name, ...more].map(encodeURIComponent).join("/");
-    const tabs = [["live", watch.is_lab ? "Review" : "Live"], !watch.is_lab && ["prints", "Prints"], may.setUp && ["setup", "Set-up"]];
+    const tabs = [["live", watch.is_lab ? "Review" : "Live"], !watch.is_lab && ["prints", "Prints"], !watch.is_lab && ["jobs", "Jobs"], may.setUp && ["setup", "Set-up"]];
     const tab = ([to, label]) => h("a", {href: link(to), "aria-current": to.startsWith(view) && "page"}, label);
     const draw = await load(watch.is_lab && view !== "setup" ? "lab" : view);
     if (!draw) return;

@@ -1,8 +1,9 @@
 /* One watch now: what it sees, what it would do, and the buttons. */
 import {action, note, problem} from "./actions.js";
 import {alertEntry} from "./alerts.js";
-import {chart} from "./chart.js";
+import {CHECKS, chart} from "./chart.js";
 import {controls, views} from "./decision.js";
+import {designCard} from "./design.js";
 import {h, meter, redraw, say} from "./dom.js";
 import {keepFresh} from "./polling.js";
 import {stage} from "./stage.js";
@@ -10,6 +11,7 @@ import {percent, sentence, stateOf, toneOf} from "./words.js";
 
 export function liveView({api, may, link}) {
     const [state, job, reason, outlook, ignoring] = [h("h2.state"), h("span"), h("p"), h("p.outlook"), h("p")];
+    const [compared, cause, design] = [h("p.compared"), h("p"), designCard(may, link)];
     const [buttons, told, problems, next] = [h("div.row.big"), note(), h("ul.stack"), h("p")];
     const [evidence, amount, scores, alerts] = [meter("Evidence so far"), h("strong"), h("div.stack"), h("div.stack.list")];
     const root = h("div.stack", {hidden: true});
@@ -17,10 +19,10 @@ export function liveView({api, may, link}) {
     let alert;
     const answers = controls(api, (name) => api.post("command", {command: name, alert}), {plate: "plate", skip: "skip"}, refresh);
     const pictures = views(api, "alert-picture");
-    const status = h("section.card.status", h("div.row.spread", state, job), h("div.field", {role: "status"}, reason, outlook, ignoring), next, answers, buttons, told, pictures);
+    const status = h("section.card.status", h("div.row.spread", state, job), h("div.field", {role: "status"}, reason, outlook, compared, ignoring), next, answers, buttons, told, pictures);
     const picture = stage(api, may, refresh);
-    const measure = h("section.card", h("div.row.spread", h("h2", "Evidence so far"), amount), evidence, scores);
-    const columns = h("div.columns", picture, h("div.stack", measure, h("section.card", h("h2", "Latest alerts"), alerts)));
+    const measure = h("section.card", h("div.row.spread", h("h2", "Evidence so far"), amount), evidence, cause, scores);
+    const columns = h("div.columns", picture, h("div.stack", measure, design, h("section.card", h("h2", "Latest alerts"), alerts)));
     root.append(status, problems, columns);
 
     const command = (label, name, options) => action(label, () => api.post("command", {command: name}), {told, after: refresh, ...options});
@@ -49,13 +51,16 @@ export function liveView({api, may, link}) {
         say(job, [live.file, live.progress != null && percent(live.progress)].filter(Boolean).join(" · "));
         say(reason, live.alert && live.state !== "cannot_see" && `It saw ${live.reason}.`);
         say(outlook, live.outlook);
+        say(compared, sentence(live.job_outlook));
         say(ignoring, live.ignoring && live.printer === "printing" && `${sentence(live.ignoring)} It is outlined in the picture.`);
         alert = live.decision?.alert.id;
         answers.show(deciding(live));
         pictures.hidden = !live.decision;
         if (live.decision) pictures.show(live.decision);
         const needsTest = may.setUp && (live.test.waiting || (live.has_printer && live.action === "warn" && !live.test.confirmed));
-        redraw(next, needsTest, () => needsTest && h("a", {href: link("setup")}, "Finish the set-up with a test pause"));
+        const needsJob = may.act && live.is_food && live.only_warns && !needsTest && !live.job && live.print;
+        redraw(next, [needsTest, needsJob && live.print.job_key], () =>
+            needsTest ? h("a", {href: link("setup")}, "Finish the set-up with a test pause") : needsJob && h("a", {href: link("job", live.print.job_key)}, "Mark good runs, and learn the job"));
         redraw(buttons, [isDown, live.printer, live.muted, Boolean(live.decision), Boolean(live.ignoring)], () => offered(live));
         told.follow(live.state, live.printer, live.print?.id);
         const troubles = Object.entries(live.problems ?? {}).filter(([, text]) => !live.outlook.includes(text));
@@ -63,6 +68,8 @@ export function liveView({api, may, link}) {
         columns.hidden = isDown;
         if (isDown) return;
         picture.show(live);
+        design.show(live);
+        say(cause, live.raised_by && `It comes from ${CHECKS[live.raised_by] ?? live.raised_by}.`);
         evidence.show(live.evidence);
         say(amount, percent(live.evidence));
         redraw(scores, [live.print, live.thresholds], () =>

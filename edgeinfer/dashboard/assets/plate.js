@@ -11,7 +11,7 @@ export function skipping(api, routes, after) {
     async function open() {
         chosen = new Set();
         told.show("");
-        await api.get(routes.plate).then(draw, (error) => (told.alarm(error.message), fill(panel, told, h("div.row", back))));
+        await api.get(routes.plate).then((plate) => (plate.suspect && chosen.add(plate.suspect), draw(plate)), (error) => (told.alarm(error.message), fill(panel, told, h("div.row", back))));
         panel.hidden = false;
         panel.scrollIntoView({block: "nearest"});
     }
@@ -25,8 +25,9 @@ export function skipping(api, routes, after) {
         const label = `Skip ${chosen.size > 1 ? `these ${chosen.size} parts` : "this part"}${isPaused ? ", and resume" : ""}`;
         fill(panel,
             h("p", h("strong", "Tap the part that has failed."), " The others go on printing."),
+            plate.suspect && h("p", `The alert is about “${plate.suspect}”, so that comes first. Check it against the picture.`),
             map(plate, chosen, toggle),
-            h("div.row", plate.parts.map(entry)),
+            h("div.row", [true, false].map((isFirst) => plate.parts.map((part, at) => (part.name === plate.suspect) === isFirst && entry(part, at)))),
             chosen.size > 0 && h("p", "A skipped part cannot be brought back. Take loose strands off the bed first, if you can."),
             told,
             h("div.row", back, chosen.size > 0 && action(label, send, {told, after, kind: "danger"})));

@@ -3,8 +3,9 @@ import {action, note} from "./actions.js";
 import {alertEntry} from "./alerts.js";
 import {chart} from "./chart.js";
 import {h, redraw, say} from "./dom.js";
+import {measureFigures, noteEditor, plot} from "./measures.js";
 import {keepFresh} from "./polling.js";
-import {lasting, when} from "./words.js";
+import {lasting, percent, when} from "./words.js";
 
 const FRAME_MILLISECONDS = 120;
 const CANCELLED_BY = {edgeinfer: "Cancelled by edgeinfer.", owner: "Cancelled by you, through edgeinfer."};
@@ -46,7 +47,10 @@ export function printView({api, may, link, id}) {
     const story = h("div.stack.list");
     const pauses = h("section.card", {hidden: true}, h("h2", "Pauses and skipped parts"), story);
     const frames = h("section.card", {hidden: true}, h("h2", "How did it go?"), image, caption, slider, h("div.row.spread", step("Earlier", -1), player, step("Later", 1)), timelapse, verdict, buttons, told);
-    const root = h("div.stack", h("section.card", heading, scores), pauses, h("div.columns", frames, h("section.card", h("h2", "Alerts"), alerts)));
+    const [figures, graph, recipe, siblings] = [h("div.stack"), plot(), noteEditor(api, id, may, () => after()), h("p")];
+    const measured = h("section.card", {hidden: true}, h("h2", "Against the G-code"), figures, graph);
+    const beside = h("div.stack", measured, h("section.card", h("h2", "Alerts"), alerts));
+    const root = h("div.stack", h("section.card", heading, scores, recipe, siblings), pauses, h("div.columns", frames, beside));
     let [print, chosen, playing] = [null, null, null];
 
     /* Each frame waits for its picture, so that a slow network shows all of them. */
@@ -70,7 +74,7 @@ export function printView({api, may, link, id}) {
     function choose(at) {
         chosen = print.frames[Math.min(Math.max(at, 0), print.frames.length - 1)];
         frames.hidden = !chosen;
-        redraw(scores, [print.points, print.seconds, print.alerts, print.pauses.length, chosen], () => !print.is_damaged && chart(print, null, chosen?.seconds));
+        redraw(scores, [print.points, print.seconds, print.alerts, print.pauses.length, chosen], () => !print.is_damaged && chart(print, print.thresholds, chosen?.seconds));
         if (!chosen) return;
         Object.assign(slider, {max: print.frames.length - 1, value: print.frames.indexOf(chosen)});
         const url = api.address("print-frame", {id, frame: chosen.name});
@@ -91,11 +95,17 @@ export function printView({api, may, link, id}) {
             !print.is_damaged && h("div.figures", figure(lasting(print.watched), "watched"), figure(lasting(print.blind), "blind"), counted(Object.keys(print.alerts).length, "alert"), counted(print.pauses.length, "pause")),
         ]);
         redraw(story, [print.pauses, print.skipped, print.is_running], () => happenings(print));
+        const last = print.measures.at(-1);
+        measured.hidden = !last;
+        redraw(figures, [last], () => last && [measureFigures(last), h("p.quiet", `Measured at ${percent(last.progress)} of the job.`)]);
+        graph.show([print]);
+        recipe.show(print.note, "Recipe");
+        redraw(siblings, [print.job_key, print.job_compared], () => [print.job_compared && `It was compared with ${print.job_compared}. `, h("a", {href: link("job", print.job_key)}, "All runs of this job")]);
         pauses.hidden = !story.firstChild;
         choose(chosen ? print.frames.findLastIndex((frame) => frame.name <= chosen.name) : print.onset ?? print.frames.length - 1);
-        redraw(verdict, [print.outcome, print.onset], () =>
+        redraw(verdict, [print.outcome, print.onset, print.job_key], () =>
             print.outcome
-                ? [h("strong", print.outcome === "good" ? "Marked good. " : `Marked failed from frame ${print.onset + 1} on. `), h("a", {href: link("prints")}, "Teach from it")]
+                ? [h("strong", print.outcome === "good" ? "Marked good. " : `Marked failed from frame ${print.onset + 1} on. `), h("a", {href: link("prints")}, "Teach from it"), print.outcome === "good" && [", or ", h("a", {href: link("job", print.job_key)}, "learn its job"), "."]]
                 : may.act && "If it failed, move to the first frame that shows it.");
         redraw(buttons, [print.outcome], () => may.act && [mark("It was good", "good"), mark("It failed from this frame on", "failed"), print.outcome && mark("Remove the mark", null, "plain")]);
         redraw(alerts, print.alert_records, () => (print.alert_records.length ? print.alert_records.map((alert) => alertEntry(alert, api, may, after)) : h("p.quiet", "None.")));

@@ -2,8 +2,10 @@
 import {action, note} from "./actions.js";
 import {client} from "./api.js";
 import {cameraPicker} from "./cameras.js";
-import {h, say} from "./dom.js";
+import {trust} from "./design.js";
+import {h, redraw, say} from "./dom.js";
 import {settingsForm} from "./fields.js";
+import {includeFile} from "./include.js";
 import {keepFresh} from "./polling.js";
 import {printerForm} from "./printer.js";
 import {services} from "./services.js";
@@ -11,7 +13,7 @@ import {testPause} from "./testpause.js";
 import {undoBar} from "./undo.js";
 import {capital} from "./words.js";
 
-export function setupView({api, watch, kinds}) {
+export function setupView({api, watch, kinds, link}) {
     const root = h("div.stack.narrow");
     let parts = null;
     const after = keepFresh(root, async () => {
@@ -58,6 +60,12 @@ export function setupView({api, watch, kinds}) {
             return kept(element, ({fields}) => element.show(fields));
         }
 
+        function placing() {
+            const element = h("div.stack");
+            return kept(element, (_, {design}) =>
+                redraw(element, [design?.is_placed, design?.only_warns], () => design && [trust(design), h("div.row", h("a.button", {href: link("place")}, design.is_placed ? "The camera's placement" : "Place the camera"))]));
+        }
+
         function testing() {
             const [test, alone] = [h("div.stack", kept(testPause(api, after)), form(named("action"))), h("p.quiet", "This watch has only a camera, so there is nothing to pause.")];
             return kept(h("div", test, alone), (_, live) => (alone.hidden = !(test.hidden = live.has_printer === false)));
@@ -68,8 +76,8 @@ export function setupView({api, watch, kinds}) {
             watch.is_farm && notifications("Notifications"),
             !watch.is_lab && !watch.is_farm && [
                 card("1. Printer", line(describePrinter), folded("Name and address", printer())),
-                card("2. Camera", kept(cameraPicker(api, settings.can_pick_cameras, after))),
-                card("3. What you print", form(named("material"))),
+                card("2. Camera", kept(cameraPicker(api, settings.can_pick_cameras, after)), placing()),
+                card("3. What you print", form(named("material")), kept(includeFile(api, after))),
                 card("4. Test pause", testing(), kept(outlook, (_, live) => say(outlook, `Now: ${live.outlook}`))),
                 notifications("5. Notifications"),
             ],

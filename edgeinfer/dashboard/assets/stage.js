@@ -1,5 +1,6 @@
 /* The live picture, with the areas that the owner draws on it. */
 import {action, note} from "./actions.js";
+import {overlay} from "./design.js";
 import {fill, h, redraw, say} from "./dom.js";
 import {showPicture} from "./polling.js";
 
@@ -9,13 +10,14 @@ const [SMALLEST, TALLEST] = [0.02, 520];
 export function stage(api, may, after) {
     const image = h("img", {alt: "The camera's picture, tinted where a failure is suspected", draggable: "false"});
     const [boxes, sketch, blank, trouble, hint, told] = [h("div"), h("div"), h("div.placeholder"), h("p.bad"), h("p.quiet"), note()];
-    const frame = h("div.stage", {hidden: true}, image, boxes, sketch);
+    const [expected, shape] = [overlay(), h("input", {type: "checkbox", checked: true, change: () => root.show(live)})];
+    const frame = h("div.stage", {hidden: true}, image, expected, boxes, sketch);
     const [cameras, removals, locks] = [h("div.row"), h("div.row"), h("div.stack")];
     const heat = h("input", {type: "checkbox", checked: true, change: () => root.show(live)});
     const tools = Object.entries(NAMES).map(([kind, name]) =>
         h("button", {type: "button", value: kind, "aria-pressed": "false", click: () => begin(drawing === kind ? null : kind)}, `Draw ${name}`));
     const toolbar = h("div.row", tools);
-    const root = h("section.card", {"aria-label": "Camera"}, cameras, frame, blank, trouble, hint, h("label.tick", heat, "Show the heat map"), toolbar, removals, locks, told);
+    const root = h("section.card", {"aria-label": "Camera"}, cameras, frame, blank, trouble, hint, h("label.tick", heat, "Show the heat map"), h("label.tick", {hidden: true}, shape, "Outline the expected shape"), toolbar, removals, locks, told);
     let [live, camera, drawing, corner] = [null, 0, null, null];
 
     function begin(kind) {
@@ -77,6 +79,8 @@ export function stage(api, may, after) {
         say(blank, why ? "No picture" : "Waiting for the camera");
         if (stamp) await showPicture(image, api.address("picture", {camera, stamp, plain: Number(!heat.checked)}));
         frame.style.maxWidth = `${(TALLEST * image.naturalWidth) / (image.naturalHeight || 1)}px`;
+        shape.parentElement.hidden = camera > 0 || !live.design.outlines.length;
+        expected.show(shape.checked && !camera ? live.design.outlines : []);
         heat.parentElement.hidden = live.printer !== "printing";
         frame.hidden = !(stamp && image.src);
         blank.hidden = !frame.hidden;
