@@ -83,6 +83,10 @@ class WatchSpec:
     frame_seconds: float | None = setting(
         None, float, ALARM, "Seconds a frame", "the print time that one frame stands for, in replayed footage",
         metavar="S", bounds=(0.001, 86400), live=True)
+    look_seconds: float | None = setting(
+        None, float, ALARM, "Seconds a second look",
+        "the time that a second look takes on the host that a replay stands for, such as 0.9 for a Pi 4",
+        metavar="S", bounds=(0.001, 600), offered=_STANDALONE, private=True)
 
     printer: str | None = setting(
         None, str, PRINTER, "Printer", "the printer to follow, such as moonraker://HOST:7125",
