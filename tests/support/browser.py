@@ -26,10 +26,10 @@ def chromium():
 
 
 @contextlib.contextmanager
-def new_page(browser, origin):
+def new_page(browser, origin, hurries=True):
     """With cookies of its own. No script may fail, and nothing may be fetched from anywhere else."""
     context, faults = browser.new_context(viewport=PHONE, has_touch=True), []
-    context.add_init_script(_HURRY)
+    context.add_init_script(_HURRY * hurries)
     context.set_default_timeout(_PATIENCE)
     context.on("weberror", lambda error: faults.append(str(error.error)))
     context.on("request", lambda request: origin in request.url or faults.append(request.url))

@@ -29,15 +29,15 @@ function millimetres(labels, change) {
 }
 
 export function placeView({api, link}) {
-    const [standing, kept, hint, verdict, told, removed] = [h("div"), h("div.row"), h("p", {role: "status"}), note(), note(), note()];
+    const [standing, kept, hint, verdict, told, saved, removed] = [h("div"), h("div.row"), h("p.hint", {role: "status"}), note(), note(), note(), note()];
     const bed = choices("bed", "How does the bed move during a print?", Object.entries(BEDS), changed);
     const edges = millimetres(["X of the left edge", "X of the right edge", "Y of the front edge", "Y of the back edge"], changed);
-    const target = choices("target", "What you tap next", [...[...CORNERS, "The nozzle's tip"].entries()], changed);
+    const target = h("select", {change: changed}, [...CORNERS, "The nozzle's tip"].map((name, at) => h("option", {value: at}, name)));
     const typedHead = millimetres(["X", "Y", "Z"], changed);
     const asking = h("fieldset", h("legend", "Where is the nozzle now, in mm?"), h("p.quiet", "The printer does not tell. Home it, or copy the position from its screen."), typedHead);
     const [lines, size] = [overlay(), h("p.quiet")];
-    const picture = tapping(lines, add, nudge);
-    const undo = action("Undo the last tap", () => (target.write(taps.pop().target), changed()));
+    const picture = tapping(lines, [told, asking, verdict], add, nudge);
+    const undo = action("Undo the last tap", () => ((target.value = taps.pop().target), changed()));
     const again = action("Start again", () => (start(), changed()));
     const saving = h("div.row.big");
     const root = h("div.stack.narrow", {hidden: true},
@@ -45,13 +45,13 @@ export function placeView({api, link}) {
         h("section.card", h("h2", "1. The bed"), bed, size, edges),
         h("section.card", h("h2", "2. Tap what you see"),
             h("p.quiet", "Tap the four corners of the bed, and then the nozzle at two places, 30 mm or more above it. Pass over a corner that is hidden, and tap the nozzle more often. Move the nozzle with the printer's own controls: this page never moves it."),
-            target, asking, hint, picture, told, h("div.row", undo, again), verdict, saving));
+            h("label.field", h("strong", "What you tap next"), target), hint, picture, h("div.row", undo, again), saving, saved));
     let [taps, live, printersBed, stillHead, fits, asked] = [[], null, null, null, false, null];
 
     const bounds = () => ((read) => read && read[0] < read[1] && read[2] < read[3] && [read[0], read[2], read[1], read[3]])(edges.read());
     const head = () => (live.design.head ? stillHead : typedHead.read());
-    const needsHead = () => Number(target.read()) === NOZZLE || bed.read() !== "fixed";
-    const start = () => ((taps = []), target.write(printersBed.is_round ? NOZZLE : 0));
+    const needsHead = () => Number(target.value) === NOZZLE || bed.read() !== "fixed";
+    const start = () => ((taps = []), (target.value = printersBed.is_round ? NOZZLE : 0));
 
     /* A corner is looked up when it is sent, so the bed's size can still be corrected. */
     function sent() {
@@ -65,14 +65,14 @@ export function placeView({api, link}) {
         if (!bounds()) return "Give the bed's four edges above, in millimetres.";
         if (taps.length >= MOST_TAPS) return "That is as many taps as it takes.";
         if (!needsHead() || head()) return null;
-        return live.design.head ? "Waiting for the printer to stand still. During a print, pause it first." : "Give the nozzle's position first.";
+        return live.design.head ? "Waiting for the printer to stand still. During a print, pause it first." : "Give the nozzle's position first, below the picture.";
     }
 
     function add(seen) {
         if (obstacle()) return told.alarm(obstacle());
-        const at = Number(target.read());
+        const at = Number(target.value);
         taps = [...taps.filter((tap) => tap.target !== at || (at === NOZZLE && String(tap.head) !== String(head()))), {seen, target: at, head: head()}];
-        target.write([0, 1, 2, 3].find((corner) => corner > at && !taps.some((tap) => tap.target === corner)) ?? NOZZLE);
+        target.value = [...CORNERS.keys()].find((corner) => corner > at && !taps.some((tap) => tap.target === corner)) ?? NOZZLE;
         changed();
     }
 
@@ -83,11 +83,12 @@ export function placeView({api, link}) {
 
     function changed() {
         told.show("");
+        saved.show("");
         draw();
     }
 
     async function draw() {
-        const at = Number(target.read());
+        const at = Number(target.value);
         const isTapped = taps.some((tap) => tap.target === NOZZLE && String(tap.head) === String(head()));
         const nozzle = () => (isTapped ? "Move the nozzle to another place in view, and tap it there too." : `Tap the nozzle's tip. It is at ${head().map((value, axis) => `${"XYZ"[axis]} ${value}`).join(", ")}.`);
         say(hint, obstacle() ?? (at === NOZZLE ? nozzle() : `Tap the ${CORNERS[at].toLowerCase()} of the bed, as seen from the printer's front.`));
@@ -96,7 +97,7 @@ export function placeView({api, link}) {
         picture.mark(taps.map((tap) => tap.seen));
         await preview();
         const question = live.design.followed > 0 && "The check will then only warn, until it has followed healthy prints again.";
-        redraw(saving, [fits, question], () => fits && action("Save this placement", save, {told, after, question, kind: "primary"}));
+        redraw(saving, [fits, question], () => fits && action("Save this placement", save, {told: saved, after, question, kind: "primary"}));
     }
 
     async function preview() {
@@ -120,7 +121,7 @@ export function placeView({api, link}) {
         start();
         await after();
         await draw();
-        told.show("Saved. Each print is now checked against its G-code", "good");
+        saved.show("Saved. Each print is now checked against its G-code", "good");
     }
 
     const after = keepFresh(root, async () => {

@@ -6,7 +6,7 @@ const ARROWS = {ArrowLeft: ["←", "left", -1, 0], ArrowUp: ["↑", "up", 0, -1]
 const [FINE, COARSE, LOUPE, MAGNIFIED] = [0.002, 0.02, 240, 0.12]; // shares of the picture's width, and the loupe's pixels
 const within = (share) => Math.min(1, Math.max(0, share));
 
-export function tapping(lines, tap, nudge) {
+export function tapping(lines, notes, tap, nudge) {
     const image = h("img", {alt: "", draggable: "false"});
     const [marks, cross, blank] = [h("div"), h("div.mark.cross"), h("div.placeholder")];
     const keys = h("p.quiet.keys", {id: "tapping-keys"}, "With a keyboard, the arrows move the cross, Shift makes their steps small, and Enter taps.");
@@ -15,7 +15,7 @@ export function tapping(lines, tap, nudge) {
     const arrows = Object.values(ARROWS).map(([sign, name, ...way]) =>
         h("button", {type: "button", "aria-label": `Move the last tap ${name}`, click: () => nudge(moved(last, way, FINE))}, sign));
     const fine = h("div.loupe", {hidden: true}, loupe, h("div.field", h("p.quiet", "Put the cross exactly on it."), h("div.row", arrows)));
-    const root = h("div.stack", stage, blank, keys, fine);
+    const root = h("div.stack", stage, blank, notes, fine, keys);
     const shot = h("canvas"); // the picture as it was at the last tap, since the nozzle may be moved on
     let [aim, last] = [[0.5, 0.5], null];
 
@@ -46,7 +46,7 @@ export function tapping(lines, tap, nudge) {
         const [pen, side] = [loupe.getContext("2d"), MAGNIFIED * shot.width];
         pen.clearRect(0, 0, LOUPE, LOUPE);
         pen.drawImage(shot, u * shot.width - side / 2, v * shot.height - side / 2, side, side, 0, 0, LOUPE, LOUPE);
-        for (const [colour, half] of [["#000", 3], ["#ffe14d", 1]]) {
+        for (const [colour, half] of [["#000", 4], ["#ffe14d", 2]]) {
             pen.fillStyle = colour;
             pen.fillRect(LOUPE / 2 - half, 0, 2 * half, LOUPE);
             pen.fillRect(0, LOUPE / 2 - half, LOUPE, 2 * half);

@@ -28,6 +28,8 @@ class Recorder:
             self.heat.append(toolhead.get_extruder().get_heater().smoothed_temp)
 
         toolhead.move = recorded
+        # With no board, Klipper's clock stands still, and the head would never be said to have arrived.
+        self.printer.lookup_object("motion_report").get_status = lambda _: {"live_position": toolhead.get_position()}
         for name, heater in self.printer.lookup_object("heaters").heaters.items():
             self._attach_heater(name, heater)
         self._sensor().filament_present = True
