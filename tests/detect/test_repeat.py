@@ -114,7 +114,7 @@ def test_one_run_given_twice_is_not_validated(cli, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"size": [4000, 4000]}, "damaged"),
         ({"progress": []}, "damaged"),
         ({"progress": [[0.5]]}, "damaged"),

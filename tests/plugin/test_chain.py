@@ -17,6 +17,7 @@ from edgeinfer_export.demo.octoprint import USER, long_job
 from playwright.sync_api import expect
 
 from edgeinfer import EdgeinferError
+from edgeinfer.design.reading import read_design
 from edgeinfer.printers.base import Halted
 from edgeinfer.printers.octoprint import OctoPrint
 from edgeinfer.settings.spec import WatchSpec
@@ -217,6 +218,14 @@ def test_a_part_is_skipped_from_a_pause_inside_it_and_the_others_finish(rig):
     paused = rig.printer.status().job
     plate = wait_for("the plate", lambda: len((found := rig.printer.plate()).parts) == 3 and found)
     assert (plate.bounds, set(plate.parts[1].outline)) == ((0, 0, 200, 200), {(80, 50), (100, 50), (100, 70), (80, 70)})
+    sent, outside = job.replace("E12\n", "E12\n@pause_as_the_child\n"), OctoPrint(rig.url, WatchSpec(api_key=rig.key))
+    for way in (rig.printer, outside):
+        assert (data := b"".join(way.gcode("part.gcode"))).endswith(sent.encode())
+        assert data.index(b"E12\n") < way.status().position < data.index(b"M117 Done")
+        assert way.bed().bounds == plate.bounds
+    assert (
+        wait_for("the child's reading", lambda: rig.live()["print"]["fingerprint"]) == read_design([data]).fingerprint
+    )
     rig.printer.skip(paused, "T1 P0 middle")
     assert [part.is_skipped for part in rig.printer.plate().parts] == [False, True, False]
     assert rig.printer.cool(paused, {})
@@ -276,6 +285,7 @@ def test_a_print_from_the_printers_card_is_paused_without_moves(rig, footage):
     rig.gcode("M27", "M27")  # OctoPrint takes progress after a pause for the start of a new print
     wait_for("the card's reports", lambda: log.read_text().count("SD printing byte") >= reports + 2)
     assert (rig.state(), rig.printer.status().job, rig.printer.cool(job, {})) == ("Paused", job, False)
+    assert "on the printer's own card" in rig.live()["design"]["trouble"]
     assert "M25" in rig.sent()[already:]
     assert not [line for line in rig.sent()[already:] if line.startswith(("G1", "M26"))]
 
