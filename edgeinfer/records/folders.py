@@ -59,6 +59,7 @@ class PrintFolders:
     def __init__(self, root: Path | None, history: History, megabytes: Callable[[], float]) -> None:
         self._root, self._megabytes, self._writing = root, megabytes, threading.Lock()
         self._history = history
+        self._removed: list[Record] | None = None
         self._others_bytes: tuple[str, int] | None = None
 
     def identities(self) -> list[str]:
@@ -156,14 +157,21 @@ class PrintFolders:
             if recording := self.find(identity):
                 recording.set_note(note)
             elif run := self._history.recall(_RUN + identity):
-                self._history.remember(_RUN + identity, run | {"note": note})
+                self._keep_run(run | {"note": note})
             else:
                 raise EdgeinferError("this print is no longer kept")
 
     def removed_runs(self) -> list[Record]:
         """What was measured and noted of the prints that have gone to make room."""
-        stored = self._history.recall_all(_RUN).values()
-        return [run | {"is_removed": True} for run in stored if run.pop("version", None) == _RUN_VERSION]
+        with self._writing:
+            if self._removed is None:
+                stored = self._history.recall_all(_RUN).values()
+                self._removed = [run | {"is_removed": True} for run in stored if run.get("version") == _RUN_VERSION]
+            return self._removed
+
+    def _keep_run(self, run: Record) -> None:
+        self._history.remember(_RUN + run["id"], {"version": _RUN_VERSION, **run})
+        self._removed = None
 
     def marked(self) -> list[tuple[Path, int | None]]:
         outcomes = [(one.folder, *one.outcome()) for one in (recordings_under(self._root) if self._root else ())]
@@ -194,7 +202,7 @@ class PrintFolders:
             except EdgeinferError:
                 continue  # a later release's
             if (run := as_row(shown | marks_of(oldest)))["note"] or run["measures"]:
-                self._history.remember(_RUN + oldest.prefix, {"version": _RUN_VERSION, **run})
+                self._keep_run(run)
             if mark := oldest.last_mark():
                 self._history.remember(_LAST_MARK + oldest.folder.name, mark)
             for file in (oldest.folder / RECORD, *oldest.folder.glob(_LEAD_UP)):
