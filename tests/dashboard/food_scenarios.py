@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import requests
 from edgeinfer_export.demo.camera import SnapshotServer
-from edgeinfer_export.render.gcode import MIDDLE, GcodePrint, gcode_of_job
+from edgeinfer_export.render.gcode import MIDDLE, GcodePrint, gcode_of_job, gcode_of_plate
 from playwright.sync_api import expect
 
 from edgeinfer.sources.images import encode_jpeg
@@ -41,7 +41,7 @@ class Kitchen(Client):
 
     def __init__(self, rig):
         self.rig, self.runs, self._http = rig, 0, requests.Session()
-        self._http.trust_env = False
+        self._http.trust_env, self._rng = False, np.random.default_rng(0)
         self.gcode = paced(gcode_of_job(ROOM, SECONDS))
         self.scene = self._scene(self.gcode)
 
@@ -54,7 +54,7 @@ class Kitchen(Client):
         scene.head = lambda time: np.array(told.get("toolhead", {}).get("position", [0] * 3)[:3])
         card = told.get("virtual_sdcard", {})
         time = scene.time_at(card["file_position"]) if card.get("file_path") else 0
-        return encode_jpeg(scene.webcam_frame(time + np.random.uniform(0, 1e-4)), quality=90)
+        return encode_jpeg(scene.webcam_frame(time + self._rng.uniform(0, 1e-4)), quality=90)
 
     def start(self, gcode=None, file=FILE, **fault):
         self.runs += 1
@@ -266,3 +266,19 @@ def test_the_job_sliced_anew_under_its_name_is_not_paused(page, kitchen):
     audit(page, "food-jobs")
     assert kitchen.await_rest() == "complete"
     assert kitchen.get("live")["print"]["alerts"] == {}
+
+
+def test_after_three_healthy_prints_a_first_run_is_paused_and_its_part_offered_for_skipping(page, kitchen):
+    go(page, "Live")
+    expect(section(page, "Against the G-code")).to_contain_text("has followed 3 healthy prints")
+    plate = re.sub(rb"G1 F(\d+)", lambda at: b"G1 F%d" % (int(at[1]) * 720 / SECONDS), gcode_of_plate(ROOM, 2))
+    kitchen.start(paced(plate), "plate.gcode", fault="fallen", failing=1, onset=0.45)
+    assert kitchen.await_rest() == "paused"
+    expect(page.locator(".status")).to_contain_text("at the part “part_1”")
+    button(page, "Skip a part").click()
+    expect(page.locator(".plate [aria-pressed]")).to_have_text(["2. PART_1", "1. PART_0"])
+    audit(page, "food-skip")
+    button(page, "Skip this part, and resume").click()
+    kitchen.rig.wait_for_state("printing")
+    assert (kitchen.await_rest(), kitchen.rig.recorder().targets) == ("complete", [])
+    assert [one["part"] for one in kitchen.get("live")["print"]["skipped"]] == ["PART_1"]

@@ -31,7 +31,7 @@ def test_export_works_in_1970_and_no_such_date_is_shown(pi):
     identity = pi.print()
     for file in pi.folder.glob("prints/*/*"):
         os.utime(file, (30, 30))
-    assert len(zipfile.ZipFile(io.BytesIO(pi.records.export(identity))).namelist()) == 6
+    assert len(zipfile.ZipFile(io.BytesIO(pi.records.export(identity))).namelist()) == 7
     pi.reboot(pi.TODAY)
     assert pi.start().one(identity)["began"] is None
 

@@ -242,3 +242,19 @@ def test_a_released_record_opens_whole_and_is_carried_on(pi, name):
     record = pi.start().one(stored["id"])
     assert (record["began"], record["points"][: len(stored["points"])]) == (stored["began"], stored["points"])
     assert json.loads(file.read_text())["version"] == VERSION
+
+
+def test_a_record_of_release_0_2_opens_whole_and_takes_checks_scores(pi):
+    stored = json.loads(
+        '{"version": 2, "id": "20261230-112428-d3dc12", "file": "part.gcode", "job": "job 1", "began": 1798629869.0, '
+        '"boot": "032c501c7fd4", "booted": 1798615643.7, "seen_at": 170.0, "elapsed": 170.0, "length": 160.0, '
+        '"joined_late": false, "has_ended": false, "ending": null, "ended_by": null, "is_damaged": false, '
+        '"seconds": 140.0, "blind": 0.0, "is_blind": false, "step": 5.0, "points": [[0.0, 0.0067], [140.0, 0.9526]], '
+        '"alerts": {"d69b": 110.0}, "alarmed": [110.0], "skipped": {"Cube": 120.0}, '
+        '"pauses": [{"seconds": 140.0, "by": "edgeinfer", "length": 20.0, "answer": null, "answered_by": null}]}'
+    )
+    record = parse_record(json.dumps(stored).encode())
+    assert json.loads(record.stored()).items() >= (stored | {"version": VERSION}).items()
+    record.add(142, 0.5, {"job": 0.7})
+    shown = parse_record(record.stored()).shown()
+    assert (shown["points"], shown["details"]) == (stored["points"], [{}, {"job": 0.7}])
