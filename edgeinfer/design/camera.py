@@ -33,7 +33,7 @@ class Placement:
 
     def project(self, points: Any, head: Head = None) -> np.ndarray:
         """Rows of X, Y and Z on the bed, while the nozzle is at `head`. NaN for what is behind the camera."""
-        xy, depth = seen_from(self.pose, np.asarray(points, float) - carried(self.bed, head))
+        xy, depth = seen_from(self.pose, np.reshape(points, (-1, 3)).astype(float) - carried(self.bed, head))
         return np.where(depth[..., None] > _NEAREST, xy / sides(self.aspect) + 0.5, np.nan)
 
     def as_dict(self) -> dict[str, Any]:
@@ -78,15 +78,17 @@ def axes(pose: np.ndarray) -> np.ndarray:
     (cp, ct, cr), (sp, st, sr) = np.cos(pose[..., :3]).T, np.sin(pose[..., :3]).T
     right, down = np.array([cp, sp, 0 * cp]), np.array([sp * st, -cp * st, -ct])
     rows = np.array([cr * right + sr * down, cr * down - sr * right, [-sp * ct, cp * ct, -st]])
-    return np.moveaxis(rows, (0, 1), (-2, -1))
+    return rows.T.swapaxes(-1, -2)
 
 
 def seen_from(pose: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Places from the picture's middle, in times its longer side, and depths. There may be many poses."""
     kind = points.dtype
-    seen = (points - pose[..., None, PLACE].astype(kind)) @ axes(pose).swapaxes(-1, -2).astype(kind)
-    zoom = np.exp(pose[..., LOG_FOCAL, None]).astype(kind) / np.maximum(seen[..., 2], _NEAREST)
-    x, y = seen[..., 0] * zoom, seen[..., 1] * zoom
+    turned = axes(pose)
+    # With a row for each axis, since NumPy is slow along rows of three.
+    seen = turned.astype(kind) @ points.swapaxes(-1, -2) - (turned @ pose[..., PLACE, None]).astype(kind)
+    depth = seen[..., 2, :]
+    xy = seen[..., :2, :] * (np.exp(pose[..., LOG_FOCAL, None]).astype(kind) / np.maximum(depth, _NEAREST))[..., None, :]
     # Unlike a polynomial, this never folds what is far outside back into the picture.
-    shrink = np.maximum(1 + 2 * pose[..., BARREL, None].astype(kind) * (x * x + y * y), 0.3) ** -0.5
-    return np.stack([x * shrink, y * shrink], -1), seen[..., 2]
+    bent = 1 + 2 * pose[..., BARREL, None].astype(kind) * (xy[..., 0, :] ** 2 + xy[..., 1, :] ** 2)
+    return (xy / np.sqrt(np.maximum(bent, 0.3))[..., None, :]).swapaxes(-1, -2), depth

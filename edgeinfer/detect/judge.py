@@ -27,6 +27,7 @@ from edgeinfer.sources.view import Orientation
 CHECKS = [
     "edgeinfer.detect.looks:FirstLook",
     "edgeinfer.detect.looks:SecondLook",
+    "edgeinfer.detect.conformity:DesignCheck",
     "edgeinfer.detect.growth:ClogCheck",
     "edgeinfer.detect.repeat:RepeatCheck",
 ]

@@ -160,7 +160,8 @@ class GcodePrint(JobRun):
 
     def _healthy(self, time: float) -> Beads:
         laid = super()._healthy(time)
-        squashed = laid.centre * (1 + self._sag / 5, 1 + self._sag / 5, 1 - self._sag)
+        spread = 1 + time * self._sag / 5
+        squashed = laid.centre * (spread, spread, 1 - self._sag)
         return replace(laid, centre=squashed)
 
     def _extruded(self, time: float) -> Beads:
