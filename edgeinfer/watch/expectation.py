@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +20,7 @@ from edgeinfer.sources.view import Orientation
 DESIGN = "design"
 """The check's name, and the cause of its alerts."""
 _PLACEMENT, _MOST_FOLLOWED = "placement", 100
+_MOVED_FOR = 30.0  # seconds, since the check may find its footing again after a hand or a small knock
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class ExpectationKeeper:
         """A placement that is given as a file stands in for the stored one, and is never changed."""
         self._history, self._is_stored, self._events = history, spec.placement is None, events
         self._given = read_design_file(spec.gcode) if spec.gcode else None
-        self._was_moved, self._doubted = False, dict[str, tuple[str, ...]]()
+        self._was_moved, self._moved_since, self._doubted = False, math.inf, dict[str, tuple[str, ...]]()
         self.now = Expectation()
         if spec.placement:
             self._change(placed=replace(open_placement(spec.placement), camera="", is_moved=False))
@@ -71,7 +73,8 @@ class ExpectationKeeper:
 
     def begin(self, *, will_fetch: bool) -> None:
         """A print has started or ended."""
-        self._was_moved, last = False, self._given or (None if will_fetch else self.now.last_design)
+        self._was_moved, self._moved_since = False, math.inf
+        last = self._given or (None if will_fetch else self.now.last_design)
         self._change(design=self._given, last_design=last, is_pending=will_fetch, trouble=None, skipped=(), report=None)
 
     def hear(self, design: Design | str) -> None:
@@ -95,12 +98,13 @@ class ExpectationKeeper:
             if is_other != self.now.is_other_camera:
                 self._change(is_other_camera=is_other)
 
-    def follow(self, report: DesignReport | None) -> bool:
+    def follow(self, report: DesignReport | None, seconds: float) -> bool:
         """Returns whether the camera has just been found to be moved, which is news at most once in a print."""
         if report is not self.now.report:
             self._change(report=report)
-        placed = self.now.placed
-        if not (placed and report and report.state == (FOLLOWING if placed.is_moved else MOVED)):
+        placed, state = self.now.placed, report and report.state
+        self._moved_since = min(self._moved_since, seconds) if state == MOVED else math.inf
+        if not (placed and (state == FOLLOWING if placed.is_moved else seconds - self._moved_since >= _MOVED_FOR)):
             return False
         self._store(replace(placed, is_moved=not placed.is_moved))
         is_news, self._was_moved = not (placed.is_moved or self._was_moved), True

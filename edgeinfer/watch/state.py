@@ -176,7 +176,7 @@ class WatchState:
             self.on_doubt(self._print)
         if sighting.basis.situation.placement is not before.placement:  # it has been placed anew meanwhile
             return
-        if self.expected.follow(report):
+        if self.expected.follow(report, sighting.seconds):
             self._notify("caution", reason=_MOVED)
         if report and report.measures and report.measures != (before.report and before.report.measures):
             self.records.measured(report.measures)

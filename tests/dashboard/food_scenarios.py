@@ -17,6 +17,7 @@ from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.render.gcode import MIDDLE, GcodePrint, gcode_of_job, gcode_of_plate
 from playwright.sync_api import expect
 
+from edgeinfer.design.reading import read_design
 from edgeinfer.sources.images import encode_jpeg
 from tests.support.browser import audit, button, chromium, new_page
 from tests.support.dashboard import PASSWORDS, Client, serve
@@ -271,7 +272,8 @@ def test_the_job_sliced_anew_under_its_name_is_not_paused(page, kitchen):
 def test_after_three_healthy_prints_a_first_run_is_paused_and_its_part_offered_for_skipping(page, kitchen):
     go(page, "Live")
     expect(section(page, "Against the G-code")).to_contain_text("has followed 3 healthy prints")
-    plate = re.sub(rb"G1 F(\d+)", lambda at: b"G1 F%d" % (int(at[1]) * 720 / SECONDS), gcode_of_plate(ROOM, 2))
+    hurry = read_design([plate := gcode_of_plate(ROOM, 2)]).seconds / SECONDS
+    plate = re.sub(rb"G1 F(\d+)", lambda at: b"G1 F%d" % (int(at[1]) * hurry), plate)
     kitchen.start(paced(plate), "plate.gcode", fault="fallen", failing=1, onset=0.45)
     assert kitchen.await_rest() == "paused"
     expect(page.locator(".status")).to_contain_text("at the part “part_1”")

@@ -127,6 +127,7 @@ def test_a_print_that_is_marked_failed_or_a_new_placement_takes_the_count_back(s
 
 def test_a_bumped_camera_is_told_once_and_shown_until_it_is_back(sim, check):
     check.state = MOVED
+    assert printed(sim, 20)["is_moved"] is False
     assert [printed(sim)["is_moved"] for _ in range(2)] == [True, True]
     sim.restart()
     assert (sim.phone(), sim.live()["design"]["only_warns"]) == (
