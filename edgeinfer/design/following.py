@@ -46,7 +46,7 @@ class Belief:
         kept = np.ones(len(self.guess))
         kept[BED] = 0.9 if bed == DESCENDS else 0
         drift = np.zeros(len(self.guess))
-        drift[BED:] = 60 if bed == MOVES_IN_Y else 0.6, 0.01 + 0.15 / max(height, 3), 0.4 * first.error(WIDTH), 0.02
+        drift[BED:] = 60 if bed == MOVES_IN_Y else 0.6, 0.01 + 0.15 / max(height, 3), 0.25 * first.error(WIDTH), 0.02
         covariance = self.covariance * np.outer(kept, kept) + looks * np.diag(drift**2)
         covariance[POSE, POSE] += looks * _FORGOTTEN * first.covariance[POSE, POSE]
         return Belief(self.guess * kept, covariance)
@@ -134,4 +134,8 @@ def _falls(cues: Cues, xy: np.ndarray, normals: np.ndarray) -> np.ndarray:
     sums = np.pad(np.cumsum(upper * (1 - y + top) + lower * (y - top), 1), ((0, 0), (1, 0)))
     means = (sums[:, side:] - sums[:, :-side]) / side
     edges = cues.edges[direction_of(normals)[:, None], (y + 0.5).astype(int), (x + 0.5).astype(int)][:, side:-side]
-    return np.maximum(means[:, : -side - 1] - means[:, side + 1 :], 0) * np.minimum(0.3 + 1.4 * edges, 1)
+    falls = np.maximum(means[:, : -side - 1] - means[:, side + 1 :], 0) * np.minimum(0.3 + 1.4 * edges, 1)
+    # A pixel that is only tinged with the material may count as material, so the steepest change tells where it ends.
+    steps = cues.steps[(y + 0.5).astype(int), (x + 0.5).astype(int)][:, side:-side]
+    steepest = (steps * (falls >= falls.max(1, keepdims=True) / 2)).max(1, keepdims=True)
+    return falls * np.minimum(0.5 + 0.7 * steps / (steepest + 1e-6), 1.2)

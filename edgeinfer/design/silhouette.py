@@ -142,11 +142,13 @@ class Projector:
         slopes[:, SWELL] = np.linalg.norm(contour.outward, axis=1)
         return slopes
 
+    def in_picture(self, pixels: np.ndarray) -> np.ndarray:
+        """As shares of the whole picture."""
+        return (pixels - self._middle) / self.zoom / self._sides + 0.5
+
     def box_of(self, mask: np.ndarray) -> Box:
-        """In the whole picture."""
-        (rows, columns), window = np.nonzero(mask if mask.any() else ~mask), np.reshape(self.window, (2, 2))
-        corners = np.array([(columns.min(), rows.min()), (columns.max() + 1, rows.max() + 1)]) / self.size
-        return Box(*(window[0] + corners * (window[1] - window[0])).ravel().tolist())
+        pixels = np.argwhere(mask if mask.any() else ~mask)[:, ::-1]
+        return Box(*self.in_picture(np.array([pixels.min(0), pixels.max(0)])).ravel().tolist())
 
     def head_cover(self, guess: np.ndarray, nozzles: np.ndarray, outline: tuple[tuple[int, int], ...]) -> np.ndarray:
         """For each pixel, the share of those places of the nozzle at which the head may cover it."""

@@ -27,6 +27,7 @@ DETECTOR = "detector"
 GRID = (15, 20)
 CALM_LOGIT, STRONGEST_LOGIT = -5.0, 4.0  # any stronger would count for no more
 _LOOK_EVERY, _LOOKS_A_HOLD = 9.5, 6  # seconds: just under ten, so that frames two, five or ten apart keep in step
+_SHORT_JOB, _QUICKEST = 600.0, 0.1
 _SENSITIVITY_RANGE = 4.0  # logits, from the lowest setting to the highest
 
 
@@ -126,6 +127,8 @@ class Finding:
     """Why the logits were lowered, if they were, and what they would have been."""
     part: str | None = None
     """The slicer's name for the part at the suspicious place, if there is no doubt of it."""
+    grace: float = math.inf
+    """Seconds from the first extrusion after which it counts, where a job is too short for the usual grace."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +156,13 @@ class Check(ABC):
     def look(self, scene: Scene) -> Finding | None:
         """Called for each new frame that is fit to judge. None if it is not this check's turn."""
 
+    def can_name(self, scene: Scene) -> bool:
+        """Whether it knows where the parts are in this frame."""
+        return False
+
+    def part_at(self, scene: Scene, logits: np.ndarray) -> str | None:
+        return None
+
     def memory(self) -> dict[str, Any]:
         """What a restarted watch must `recall`."""
         return {}
@@ -168,21 +178,33 @@ class PeriodicCheck(Check):
     reason = ""
     may_pause = False
     least_hold = 0.0
+    pace = 1.0
+    """The share of the usual times that it goes by."""
+    hurries = False
     _looked_at = -math.inf
 
     def look(self, scene: Scene) -> Finding | None:
         spec = scene.situation.spec
-        if seconds_apart(scene, self._looked_at) < min(_LOOK_EVERY, spec.hold / _LOOKS_A_HOLD):
+        if seconds_apart(scene, self._looked_at) < self._interval(scene):
             return None
         self._looked_at, logits = scene.seconds, self._logits(scene)
         # Its threshold lies just above what good runs show, so a higher sensitivity would pause those.
         zero, to_defect = operating_points(self.thresholds, min(spec.sensitivity, WatchSpec.sensitivity))
-        logits, hold = (calm() if logits is None else logits) - zero, max(spec.hold, self.least_hold)
-        return Finding(self.name, self.name, logits, to_defect, hold, self.reason, self.may_pause)
+        logits, hold = (calm() if logits is None else logits) - zero, max(spec.hold * self.pace, self.least_hold)
+        grace = spec.grace * self.pace if self.pace < 1 else math.inf
+        return Finding(self.name, self.name, logits, to_defect, hold, self.reason, self.may_pause, grace=grace)
+
+    def _interval(self, scene: Scene) -> float:
+        return min(_LOOK_EVERY, scene.situation.spec.hold / _LOOKS_A_HOLD) * self.pace / (1 + self.hurries)
 
     @abstractmethod
     def _logits(self, scene: Scene) -> np.ndarray | None:
         """Over the picture as it is shown, or None if there is nothing to say."""
+
+
+def pace_of(job_seconds: float) -> float:
+    """A short job is over before the usual grace and hold are, so it gets the same share of itself as a longer one."""
+    return min(max(round(job_seconds / _SHORT_JOB, 2), _QUICKEST), 1)
 
 
 def seconds_apart(scene: Scene, looked_at: float) -> float:

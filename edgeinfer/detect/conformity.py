@@ -1,4 +1,4 @@
-"""Checks that the print is where, and as tall as, its G-code says, and measures it."""
+"""Checks that the print is where, and as tall as, its G-code says. It also measures it, and names its parts."""
 
 from __future__ import annotations
 
@@ -6,35 +6,49 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgeinfer.design.camera import Placement
+from edgeinfer.design.camera import MOVES_IN_Y, Placement
 from edgeinfer.design.measuring import measured
+from edgeinfer.design.naming import part_at
 from edgeinfer.design.report import FOLLOWING, MOVED, UNPLACED, UNSEEN, WAITING, DesignReport
 from edgeinfer.design.shape import NO_PART, Design
 from edgeinfer.design.silhouette import POSE, grown
-from edgeinfer.detect.check import CALM_LOGIT, Finding, PeriodicCheck, Scene, in_picture, watched
+from edgeinfer.detect.check import CALM_LOGIT, Finding, PeriodicCheck, Scene, in_picture, pace_of, watched
+from edgeinfer.detect.departures import GONE, RAGGED, STALLED, STRAY, Departure, Departures
 from edgeinfer.detect.landmarks import Landmarks
-from edgeinfer.detect.departures import GONE, STALLED, STRAY, RAGGED, Departure, Departures
 from edgeinfer.detect.material import THUMBNAIL, gains, resampled
-from edgeinfer.detect.tracking import Sighting, Tracker
-from edgeinfer.runtime.score_map import probability
+from edgeinfer.detect.tracking import Glimpse, Tracker
+from edgeinfer.runtime.score_map import pool, probability
 
-_LOGITS_A_DOUBLING, _PAUSE_FROM = 6.0, 1.5  # times the limit
+_LOGITS_A_DOUBLING, _WELL_BELOW, _PAUSE_FROM = 6.0, 0.9, 1.5  # times the limit
 _WIDEST, _ASPECT_SLACK = 640, 0.03
-_LOOKS_TO_GIVE_UP = 12
+_LOOKS_TO_SAY = 12  # without finding the part
+_OBJECTIONS = 4  # looks on end
+_LIGHT_JUMP = 0.25  # in log gain
+_SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
 _REASONS = {
-    GONE: "the part is not where its G-code puts it: it may have fallen, slid or slumped",
-    STALLED: "the newest layers are missing: there may be a gap, or nothing is coming out",
-    RAGGED: "the part's outline has left its G-code: it may be slumping, or its flow may be uneven",
-    STRAY: "there is material where the G-code puts none",
+    GONE: "a part that has fallen, slid or slumped",
+    STALLED: "a gap, or nothing coming out: the newest layers are missing",
+    STRAY: "material where the G-code puts none",
+    RAGGED: "a slump or an uneven flow: the outline has left the G-code's",
 }
 _WORDS = {
     UNPLACED: "Place the camera, and this print will be checked against its G-code.",
     WAITING: "There is not yet enough of the print to check against its G-code.",
     FOLLOWING: "This print is being checked against its G-code.",
-    UNSEEN: "The part cannot be told from its background, or is not where expected, so its shape is not being checked.",
+    UNSEEN: "The part's shape is not being checked: it cannot be told from its background, or is not where expected.",
     MOVED: "The camera seems to have moved, so the part's shape is not being checked. If this lasts, place it again.",
 }
 _OTHER_PICTURE = "The picture has another shape than when the camera was placed. Place the camera again."
+_FOUND_AGAIN = "The camera seems to have moved during this print. The part was found again, and is being checked."
+
+
+class _Spell:
+    """A stretch of a print in which the camera stands still."""
+
+    def __init__(self, tracker: Tracker, pace: float) -> None:
+        self.tracker, self.departures, self.landmarks = tracker, Departures(tracker, pace), Landmarks()
+        self.light: np.ndarray | None = None
+        self.searches = self.objections = 0
 
 
 class DesignCheck(PeriodicCheck):
@@ -43,96 +57,134 @@ class DesignCheck(PeriodicCheck):
 
     def __init__(self) -> None:
         self._of: tuple[Design, Placement, bool] | None = None
+        self._spell: _Spell | None = None
+        self._glimpsed: tuple[float, Glimpse] | None = None
         self._part: str | None = None
-        self._start_again()
-
-    def _start_again(self) -> None:
-        self._tracker: Tracker | None = None
-        self._landmarks, self._usual = Landmarks(), None
-        self._position, self._seconds = -1.0, 0.0
-        self._searched, self._is_well, self._objects_since = 0, True, None
+        self._position, self._has_moved = 0.0, False
 
     def look(self, scene: Scene) -> Finding | None:
-        design, placement = scene.situation.design, scene.situation.placement
+        design, placement, is_food = scene.situation.design, scene.situation.placement, scene.situation.spec.is_food
         if design is None or placement is None:
             self.report, self._of = design and DesignReport(UNPLACED, _WORDS[UNPLACED]), None
             return None
-        if self._of != (design, placement, scene.situation.spec.is_food):
-            self._of, self.report = (design, placement, scene.situation.spec.is_food), DesignReport(WAITING, _WORDS[WAITING])
-            self._start_again()
+        if self._of != (design, placement, is_food):
+            self._of, self._spell, self._glimpsed, self._has_moved = (design, placement, is_food), None, None, False
+            self.report, self.pace = DesignReport(WAITING, _WORDS[WAITING]), pace_of(design.seconds) if is_food else 1
+        # A bed that moves must be found in the very frame whose suspicious place is to be named.
+        self.hurries = placement.bed == MOVES_IN_Y and any(pool(one.logits) >= 0 for one in scene.findings)
         finding = super().look(scene)
         return finding and replace(finding, part=self._part)
 
-    def _tell(self, state: str, **more: object) -> None:
+    def _tell(self, state: str, words: str = "") -> None:
         assert self.report
-        self.report = replace(self.report, **{"state": state, "words": _WORDS[state], **more})
+        self.report = replace(self.report, state=state, words=words or _WORDS[state])
 
     def _logits(self, scene: Scene) -> np.ndarray | None:
         assert self._of and self.report
-        (design, placement, is_food), situation, position = self._of, scene.situation, scene.position or 0
-        self._part = None
+        (design, placement, is_food), position, before = self._of, scene.position or 0, self._position
+        self._part, self._position = None, position
         # While the printer waits, and once it has finished, the bed may be anywhere.
-        if position == self._position or not design.timeline[0, 0] < position < design.timeline[-1, 0]:
+        if position == before or not design.timeline[0, 0] < position < design.timeline[-1, 0]:
             return None
-        seconds = design.seconds_at(position)
-        passed, self._position, self._seconds = seconds - self._seconds, position, seconds
         rgb = scene.orientation.apply(scene.frame.rgb(_at_most_widest))
         if abs(rgb.shape[1] / rgb.shape[0] / placement.aspect - 1) > _ASPECT_SLACK:
-            self._tell(MOVED, words=_OTHER_PICTURE)
+            self._spell = self._glimpsed = None
+            self._tell(MOVED, _OTHER_PICTURE)
             return None
-        if self._tracker is None:
-            self._tracker = Tracker(design, placement, rgb.shape[1], is_food=is_food)
-            self._departures = Departures(self._tracker, is_food=is_food)
-        tracker, projector, thumbnail = self._tracker, self._tracker.projector, resampled(rgb, THUMBNAIL)
-        self._usual = thumbnail if self._usual is None else self._usual + 0.15 * self._is_well * (thumbnail - self._usual)
-        window = resampled(rgb, projector.size, projector.window, smooth=True) * gains(thumbnail, self._usual)
-        skipped, status = tuple(situation.skipped), situation.status
-        sighting = tracker.sight(window, watched(scene, projector.size, projector.window), seconds, skipped, np.clip(passed / 10, 1, 4))
-        self.sighting, self.found, self.window = sighting, [], window
-        if sighting is None:
+        spell = self._spell = self._spell or _Spell(Tracker(design, placement, rgb.shape[1], is_food=is_food), self.pace)
+        tracker, projector, thumbnail = spell.tracker, spell.tracker.projector, resampled(rgb, THUMBNAIL)
+        spell.light = thumbnail if spell.light is None else spell.light
+        light, seconds = gains(thumbnail, spell.light), design.seconds_at(position)
+        window = resampled(rgb, projector.size, projector.window, smooth=True) * light
+        passed = min(seconds - design.seconds_at(before), 120)
+        looks, skipped = float(np.clip(passed / (10 * self.pace), 1, 4)), tuple(scene.situation.skipped)
+        glimpse = tracker.glimpse(window, watched(scene, projector.size, projector.window), seconds, skipped, looks)
+        self._glimpsed = glimpse and (scene.seconds, glimpse)
+        if glimpse is None or not tracker.has_hold:
+            spell.light = spell.light + 0.15 * (thumbnail - spell.light)
+            self._search_on(spell, glimpse, seconds / design.seconds)
             return None
-        if not tracker.has_hold:
-            tracker.learn(sighting)
-            self._departures, self._searched = Departures(tracker, is_food=is_food), self._searched + 1
-            if self.report.state != MOVED:
-                self._tell(UNSEEN if self._searched > _LOOKS_TO_GIVE_UP else WAITING)
-            return None
-        is_timed = status.position is not None or status.progress is not None or status.height is not None
-        self.found = found = self._departures.of(sighting, skipped, is_timed=is_timed)
+        if scene.is_fresh_start:  # the owner has seen the part as it is
+            spell.departures = Departures(tracker, self.pace)
+        status = scene.situation.status
+        found = spell.departures.of(glimpse, is_timed={status.position, status.progress, status.height} != {None})
         worst = max(found, key=lambda one: one.ratio, default=None)
-        self._is_well = worst is None or worst.ratio < 0.9
-        if not (self._is_well and sighting.is_good):
-            moved = self._landmarks.have_moved(rgb, projector.box_of(grown(sighting.fit.silhouette.mask, 6)))
-            if moved or (moved is None and not self._is_well and tracker.is_merely_shifted(sighting, skipped)):
-                self._tell(MOVED)
-                self._start_again()
-                return None
-        if self._is_well:
-            tracker.learn(sighting)
-            if sighting.is_good:
-                self._departures.keep()
-            self._landmarks.keep(rgb)
+        is_well = worst is None or worst.ratio < _WELL_BELOW
+        if not (is_well and glimpse.is_good) and _camera_has_moved(spell, glimpse, rgb, is_well=is_well):
+            self._spell, self._glimpsed, self._has_moved = None, None, True
+            self._tell(MOVED)
+            return None
+        if not is_well and np.abs(np.log(light)).max() > _LIGHT_JUMP:  # the colours that were learned no longer hold
+            self._spell = None
+            self._tell(UNSEEN)
+            return None
+        if is_well:
+            spell.light = spell.light + 0.15 * (thumbnail - spell.light)
+            spell.landmarks.keep(rgb)
+            tracker.learn(glimpse)
+            if glimpse.is_good:
+                spell.departures.keep()
         else:
-            tracker.belief = sighting.fit.belief.with_camera_of(tracker.belief)
-        self._report(scene, sighting, passed)
-        return None if worst is None or worst.ratio <= 0 else self._as_evidence(worst, scene)
+            tracker.belief = glimpse.fit.belief.with_camera_of(tracker.belief)
+        spell.objections = spell.objections + 1 if worst and worst.ratio >= 1 else 0
+        self._report_on(spell, glimpse, scene.seconds, max(passed, 0) * (is_well and glimpse.is_good))
+        return self._as_evidence(worst, scene) if worst and worst.ratio > 0 else None
 
-    def _report(self, scene: Scene, sighting: Sighting, passed: float) -> None:
-        assert self._of and self.report and self._tracker
-        design, placement, _ = self._of
-        followed = self.report.followed + (self._is_well and sighting.is_good) * min(passed, 120) / design.seconds
-        self._tell(FOLLOWING, followed=min(followed, 1), placement=replace(placement, pose=self._tracker.belief.guess[POSE]))
-        if sighting.is_good:
-            self._tell(FOLLOWING, measures=measured(self._tracker.projector, sighting.fit, sighting.seconds, scene.seconds))
+    def _search_on(self, spell: _Spell, glimpse: Glimpse | None, progress: float) -> None:
+        assert self.report
+        if glimpse:
+            spell.tracker.learn(glimpse)
+            spell.departures = Departures(spell.tracker, self.pace)
+        spell.searches += glimpse is not None or progress > 0.5
+        if self.report.state == FOLLOWING or (self.report.state == WAITING and spell.searches > _LOOKS_TO_SAY):
+            self._tell(UNSEEN)
+
+    def _report_on(self, spell: _Spell, glimpse: Glimpse, seconds: float, followed_for: float) -> None:
+        assert self._of and self.report
+        (design, placement, _), report, projector = self._of, self.report, spell.tracker.projector
+        self.report = DesignReport(
+            FOLLOWING,
+            _FOUND_AGAIN if self._has_moved else _WORDS[FOLLOWING],
+            min(report.followed + followed_for / design.seconds, 1),
+            report.has_objected or spell.objections >= _OBJECTIONS,
+            measured(projector, glimpse.fit, glimpse.seconds, seconds) if glimpse.is_good else report.measures,
+            replace(placement, pose=spell.tracker.belief.guess[POSE]),
+        )
 
     def _as_evidence(self, departure: Departure, scene: Scene) -> np.ndarray:
-        assert self._of and self._tracker
+        assert self._of and self._spell
         design, situation = self._of[0], scene.situation
         self.reason = _REASONS[departure.kind]
-        self._part = None if departure.part == NO_PART or departure.ratio < 1 else design.names[departure.part] or None
         self.may_pause = situation.design_may_pause and not design.is_guessed and self.name not in situation.overruled
         logit = max(_LOGITS_A_DOUBLING * np.log2(departure.ratio), CALM_LOGIT)
-        return in_picture(np.where(departure.pixels, logit, CALM_LOGIT), self._tracker.projector.window)
+        logits = in_picture(np.where(departure.pixels, logit, CALM_LOGIT), self._spell.tracker.projector.window)
+        if departure.ratio >= 1:
+            self._part = self.part_at(scene, logits) if departure.part == NO_PART else design.names[departure.part] or None
+        return logits
+
+    def can_name(self, scene: Scene) -> bool:
+        if not (self._of and self._spell and self._glimpsed and self.report) or self.report.state == MOVED:
+            return False
+        return self._of[1].bed != MOVES_IN_Y or (self._glimpsed[0] == scene.seconds and self._spell.tracker.has_hold)
+
+    def part_at(self, scene: Scene, logits: np.ndarray) -> str | None:
+        if not self.can_name(scene):
+            return None
+        assert self._of and self._spell and self._glimpsed
+        (design, placement, _), tracker, glimpse = self._of, self._spell.tracker, self._glimpsed[1]
+        laid = design.laid(design.position_at(glimpse.seconds))
+        laid = laid[:: 1 + len(laid) // 4000]
+        guess = (glimpse.fit.belief if tracker.has_hold else tracker.belief).guess
+        seen = tracker.projector.in_picture(tracker.projector.middles(guess, laid))
+        parts = [seen[design.parts[laid] == number] for number in range(len(design.names))]
+        number = part_at(logits, parts, placement.aspect, _SLACK if tracker.has_hold else _SLACK_UNSEEN)
+        return None if number is None or number in design.numbers_of(glimpse.skipped) else design.names[number] or None
+
+
+def _camera_has_moved(spell: _Spell, glimpse: Glimpse, rgb: np.ndarray, *, is_well: bool) -> bool:
+    """With no landmarks in the room, a print that has slid as a whole cannot be told from it."""
+    moved = spell.landmarks.have_moved(rgb, spell.tracker.projector.box_of(grown(glimpse.fit.silhouette.mask, 6)))
+    return not is_well and spell.tracker.is_merely_shifted(glimpse) if moved is None else moved
 
 
 def _at_most_widest(height: int, width: int) -> tuple[int, int]:

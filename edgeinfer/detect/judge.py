@@ -60,6 +60,7 @@ class Judge:
         self._freshness, self._previous, self._has_glare = Freshness(), Verdict(), False
         self._shown: dict[str, tuple[float, np.ndarray]] = {}
         self._status: PrinterStatus | None = None
+        self._parts: dict[str, tuple[float, str | None]] = {}
         self._answers = 0
 
     def recall(self, memory: Mapping[str, Any], situation: Situation) -> None:
@@ -96,7 +97,16 @@ class Judge:
             if finding := _finding_of(check, scene):
                 scene.findings.append(finding)
         self._previous = self._verdict(scene, scene.findings)
-        return replace(self._previous, findings=scene.findings)
+        return replace(self._previous, findings=self._named(scene))
+
+    def _named(self, scene: Scene) -> list[Finding]:
+        """A name holds for all that look for one thing, until the next that is suspicious, or for a while."""
+        namer = next((check for check in self._checks if check.can_name(scene)), None)
+        for one in scene.findings:
+            if namer and one.check != namer.name and pool(one.logits) >= 0:
+                self._parts[one.cause] = scene.seconds + one.hold / 2, namer.part_at(scene, one.logits)
+        names = {cause: name for cause, (until, name) in self._parts.items() if scene.seconds <= until}
+        return [replace(one, part=names[one.cause]) if one.cause in names else one for one in scene.findings]
 
     def _is_moving(self, situation: Situation) -> bool | None:
         """Whether the printer has laid material down since the last frame, where that is known."""

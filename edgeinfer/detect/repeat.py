@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections import deque
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from edgeinfer.detect.check import (
     Scene,
     Situation,
     in_picture,
+    pace_of,
     watched,
 )
 from edgeinfer.detect.conditions import Conditions
@@ -33,6 +34,8 @@ _LIKENESS_SLACK, _ASPECT_SLACK = 0.05, 0.03
 _TOO_LATE = 0.85  # of the job, to recognise it: a finished part may simply be lying there
 _NEARLY_DONE, _LEAST_LAG, _LEAST_HOLD = 0.045, 0.1, 0.05  # of the job
 _LONGEST_HOLD = 900.0
+_EARLY, _EARLY_LOOKS = 30.0, 1.9  # seconds
+_TELLS_LENGTH, _SHOWS_LENGTH = 0.1, 0.25  # of the job, by the printer's progress and by the pictures'
 _ONE_LOOK = 0.02  # of the job: the limits allow for so much
 _LAG_TO_WARN = 0.55  # of the lag that pauses
 _OUT_OF_SIGHT = 0.2  # of the material that there was
@@ -96,20 +99,31 @@ class RepeatCheck(PeriodicCheck):
         self._steadiness, self._turn, self._strange = Steadiness(), 0, 0
         self._file = ""
         self._first_progress: tuple[float, float] | None = None  # seconds and progress
+        self._begun, self._knows_length = math.inf, False
 
     @property
     def _is_recognised(self) -> bool:
         return self._following is not None and self._following.agreed >= _LOOKS_TO_RECOGNISE
 
     def look(self, scene: Scene) -> Finding | None:
-        return super().look(scene) if scene.situation.models.jobs else None
+        situation = scene.situation
+        if self._following and not any(job is self._following.job for job in situation.models.jobs):
+            self._following, self.comparison, self._strange = None, None, 0  # it was forgotten, or learned again
+        if not situation.models.jobs or situation.design_pending:
+            return None
+        self._fit_times(scene)
+        return super().look(scene)
+
+    def _interval(self, scene: Scene) -> float:
+        """Until the job's length is known, it may be short."""
+        is_early = not self._knows_length and scene.seconds - self._begun < _EARLY and not scene.situation.design
+        return min(super()._interval(scene), _EARLY_LOOKS if is_early else math.inf)
 
     def _logits(self, scene: Scene) -> np.ndarray | None:
         situation, status = scene.situation, scene.situation.status
-        self._fit_hold(scene.seconds, status.progress)
-        if (following := self._candidate(situation.models.jobs, status.file)) is None:
+        if (following := self._candidate(situation)) is None:
             return None
-        if scene.is_fresh_start and self._is_recognised:
+        if self._is_recognised and (scene.is_fresh_start or situation.skipped):
             self._recognise(following.job, situation)
         job, framing = following.job, following.job.framing
         told = status.progress if job.by_printer else None
@@ -166,18 +180,29 @@ class RepeatCheck(PeriodicCheck):
                 ratios = np.minimum(ratios, _ONLY_A_WARNING)
         return in_picture(np.maximum(_logits(np.maximum(ratios, 1e-3)), CALM_LOGIT), following.job.framing.window)
 
-    def _fit_hold(self, seconds: float, progress: float | None) -> None:
+    def _fit_times(self, scene: Scene) -> None:
         """Good runs are measured at a few dozen points. A long job has harmless moments that fall between those."""
-        if progress is not None:
-            then, began = self._first_progress = self._first_progress or (seconds, progress)
-            length = (seconds - then) / max(progress - began, _LEAST_HOLD)
-            self.least_hold = min(_LEAST_HOLD * length, _LONGEST_HOLD)
+        design, told, seconds = scene.situation.design, scene.situation.status.progress, scene.seconds
+        self._begun, length = min(self._begun, seconds), design.seconds if design else 0.0
+        if told is not None:
+            then, began = self._first_progress = self._first_progress or (seconds, told)
+            so_far = (seconds - then) / max(told - began, _LEAST_HOLD)
+            self.least_hold = min(_LEAST_HOLD * so_far, _LONGEST_HOLD)
+            length = max(length, so_far) if design or told - began >= _TELLS_LENGTH else 0
+        elif self._following and (shown := self._following.progress or 0) >= _SHOWS_LENGTH and self._is_recognised:
+            # Only a print that was seen from its start tells its length so.
+            length = length or (seconds / shown if self._begun < _EARLY else 0)
+        self._knows_length |= length > 0
+        self.pace = pace_of(length) if length else self.pace
 
-    def _candidate(self, jobs: Sequence[Job], file: str) -> _Following | None:
+    def _candidate(self, situation: Situation) -> _Following | None:
         """Jobs take turns, so that many cost no more than one."""
         if self._following is None:
-            if not (jobs := _jobs_for(jobs, file)):
-                self.comparison = JobComparison(None, f"no learned job is {file}, so only the detector watches it")
+            file = situation.status.file
+            if not (jobs := _jobs_for(situation, file)):
+                old = next((job for job in situation.models.jobs if job.is_called(file)), None)
+                words = f"no learned job is {file or 'this one'}, so it is not compared with good runs"
+                self.comparison = JobComparison(None, f"{old.name} has been sliced anew, so learn it again" if old else words)
                 return None
             self._following = self._follow(jobs[self._turn % len(jobs)])
         return self._following
@@ -190,8 +215,12 @@ class RepeatCheck(PeriodicCheck):
 
     def _recognise(self, job: Job, situation: Situation) -> None:
         doubt, file = job.doubt, self._file
-        if not job.is_called(file) and (file or situation.models.jobs_need_names):
+        if not job.is_of(file, _fingerprint(situation)) and (file or situation.models.jobs_need_names):
             doubt = doubt or (f"it was not taught as {file}" if file else "no printer names the file")
+        if job.fingerprints and not situation.design and situation.models.jobs_need_names:
+            doubt = doubt or "its G-code could not be read, and may have changed"
+        if situation.skipped:
+            doubt = doubt or "a part has been skipped"
         if self.name in situation.overruled:  # a part that has departed once stays different
             doubt = doubt or "you have let it go on"
         self.may_pause, self._strange = doubt is None, 0
@@ -202,7 +231,7 @@ class RepeatCheck(PeriodicCheck):
         self._following, self._turn = None, self._turn + 1
         self._strange += not situation.in_grace
         if self._strange == _LOOKS_TO_GIVE_UP:
-            is_named = job.is_called(situation.status.file)
+            is_named = job.is_of(situation.status.file, _fingerprint(situation))
             like = f"the good runs of {job.name}" if is_named else "a learned job"
             self.comparison = JobComparison(
                 None, f"this print does not look like {like}, so only the detector watches it", is_named
@@ -223,12 +252,22 @@ class RepeatCheck(PeriodicCheck):
 
     def recall(self, memory: dict[str, Any], situation: Situation) -> None:
         """A print that has already departed from its job would not be recognised again."""
-        for job in _jobs_for(situation.models.jobs, memory["file"]):
+        for job in _jobs_for(situation, memory["file"]):
             if job.name == memory["job"] and not self._is_recognised:
                 self._following, self._file = self._follow(job), memory["file"]
                 self._following.agreed = _LOOKS_TO_RECOGNISE
                 self._recognise(job, situation)
 
 
-def _jobs_for(jobs: Sequence[Job], file: str) -> list[Job]:
-    return [job for job in jobs if job.is_called(file)] or [job for job in jobs if not (file and job.files)]
+def _fingerprint(situation: Situation) -> str:
+    return situation.design.fingerprint if situation.design else ""
+
+
+def _jobs_for(situation: Situation, file: str) -> list[Job]:
+    """Those that are known by this G-code, or else by this name, or else might be anything."""
+    jobs, fingerprint = situation.models.jobs, _fingerprint(situation)
+    return (
+        [job for job in jobs if fingerprint in job.fingerprints]
+        or [job for job in jobs if job.is_of(file, fingerprint)]
+        or [job for job in jobs if not (file and job.files) and not (fingerprint and job.fingerprints)]
+    )

@@ -22,7 +22,7 @@ _READ_AHEAD, _HEAD_SECONDS = 2.0, (0, 1.5, 3, 5, 8)  # by which the head is behi
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Glimpse:
     """Every map is of the projector's window."""
 
     fit: Fitted
@@ -34,6 +34,7 @@ class Sighting:
     """Between the part and what lies round it, by the colours that were known before this look."""
     seconds: float
     """The design's."""
+    skipped: tuple[str, ...]
 
     @property
     def is_good(self) -> bool:
@@ -44,7 +45,7 @@ class Tracker:
     def __init__(self, design: Design, placement: Placement, picture_width: int, *, is_food: bool) -> None:
         self.projector, self._head = Projector(design, placement, picture_width), SYRINGE if is_food else HOT_END
         self.belief = self._first = Belief.at_first(placement, design.layer_height, is_soft=is_food)
-        self._is_food, self._reach = is_food, _SEARCHED * float(self.projector.zoom[0])
+        self.is_food, self._reach = is_food, _SEARCHED * float(self.projector.zoom[0])
         self._sound, self._usual_match = self._first.guess, 1.0
         self._shifts: np.ndarray | float = 0.0
         self._aimed = self._first.guess
@@ -55,9 +56,9 @@ class Tracker:
     def has_hold(self) -> bool:
         return self._good >= _LOOKS_TO_HOLD
 
-    def sight(
+    def glimpse(
         self, rgb: np.ndarray, watched: np.ndarray, seconds: float, skipped: tuple[str, ...], looks: float
-    ) -> Sighting | None:
+    ) -> Glimpse | None:
         """`seconds` are the design's. None while there is too little to see."""
         projector, design = self.projector, self.projector.design
         position = design.position_at(seconds - _READ_AHEAD)
@@ -74,11 +75,11 @@ class Tracker:
         material = np.full(bins.shape, 0.5, np.float32)
         if self.palette:
             material[watched] = self.palette.material(bins[watched])
-        cues = Cues(material, edges_of(rgb), usable)
+        cues = Cues(material, *edges_of(rgb), usable)
         fit = (self._kept_to if self.has_hold else self._sought)(prior, numbers, silhouette, cues, bins)
         inside, around = _regions(fit.silhouette.mask, usable)
         contrast = float(material[inside].mean() - material[around].mean()) if inside.any() and around.any() else 0
-        return Sighting(fit, bins, cues, head, contrast, seconds)
+        return Glimpse(fit, bins, cues, head, contrast, seconds, skipped)
 
     def _kept_to(self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray) -> Fitted:
         projector = self.projector
@@ -87,7 +88,7 @@ class Tracker:
             fit = fitted(projector, prior, start, numbers, cues, None, 1)
         else:
             fit = fitted(projector, prior, prior.guess, numbers, cues, silhouette, 1)
-        if not self._is_food or fit.matched > _AS_BADLY * self._usual_match:
+        if not self.is_food or fit.matched > _AS_BADLY * self._usual_match:
             return fit
         # A collapse leaves the top too far from where its edge is sought.
         search = Search(projector, fit.belief.guess, fit.silhouette, cues)
@@ -115,16 +116,16 @@ class Tracker:
             search.along(BED, np.linspace(front - 5, back + 5, 60) - self.projector.head[1], aimed)
         return search
 
-    def is_merely_shifted(self, sighting: Sighting, skipped: tuple[str, ...]) -> bool:
+    def is_merely_shifted(self, glimpse: Glimpse) -> bool:
         """Whether the whole print is there as it was, in another place of the picture."""
         projector, design = self.projector, self.projector.design
-        numbers = design.laid(design.position_at(sighting.seconds - _READ_AHEAD), skipped)
+        numbers = design.laid(design.position_at(glimpse.seconds - _READ_AHEAD), glimpse.skipped)
         guess, covariance = self._sound.copy(), self._first.covariance.copy()
-        guess[BED] = sighting.fit.belief.guess[BED]
+        guess[BED] = glimpse.fit.belief.guess[BED]
         covariance[HEIGHT, HEIGHT] = covariance[WIDTH, WIDTH] = covariance[SWELL, SWELL] = 0
-        search, reach = Search(projector, guess, projector.silhouette(guess, numbers), sighting.cues), self._reach
-        start = search.shift(search.shifts(reach, (sighting.cues.material > 0.5).astype(int)), reach, covariance)
-        fit = fitted(projector, Belief(guess, covariance), start, numbers, sighting.cues, None, 1)
+        search, reach = Search(projector, guess, projector.silhouette(guess, numbers), glimpse.cues), self._reach
+        start = search.shift(search.shifts(reach, (glimpse.cues.material > 0.5).astype(int)), reach, covariance)
+        fit = fitted(projector, Belief(guess, covariance), start, numbers, glimpse.cues, None, 1)
         if fit.matched < _AS_WELL * self._usual_match:
             return False
         before, now = (projector.edges(one, fit.contour) for one in (guess, fit.belief.guess))
@@ -135,20 +136,20 @@ class Tracker:
         inside, around = _regions(mask, usable)
         return Palette(shares(bins[inside]), 0.6 * shares(bins[around]) + 0.4 * shares(bins[~grown(mask, 3)]))
 
-    def learn(self, sighting: Sighting) -> None:
+    def learn(self, glimpse: Glimpse) -> None:
         """From a look that showed nothing wrong."""
-        seen = self._seen(sighting.bins, sighting.fit.silhouette.mask, sighting.cues.usable)
-        self._poor = 0 if sighting.is_good else self._poor + 1
+        seen = self._seen(glimpse.bins, glimpse.fit.silhouette.mask, glimpse.cues.usable)
+        self._poor = 0 if glimpse.is_good else self._poor + 1
         if self.has_hold and self._poor < _LOOKS_TO_LOSE:
-            self.belief = sighting.fit.belief if sighting.is_good else self.belief
-        elif sighting.is_good:
+            self.belief = glimpse.fit.belief if glimpse.is_good else self.belief
+        elif glimpse.is_good:
             self._good += 1
-            self.belief = sighting.fit.belief if self._good >= _LOOKS_TO_HOLD - 1 else self._first
+            self.belief = glimpse.fit.belief if self._good >= _LOOKS_TO_HOLD - 1 else self._first
         else:
             self._good, self.belief = 0, self._first
-        if sighting.is_good:
+        if glimpse.is_good:
             self._sound = self.belief.guess
-            self._usual_match += 0.3 * (sighting.fit.matched - self._usual_match)
+            self._usual_match += 0.3 * (glimpse.fit.matched - self._usual_match)
         self.palette = seen if self.palette is None else self.palette.blended(seen, 0.15 if self.has_hold else 0.5)
 
 

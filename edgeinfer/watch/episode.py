@@ -101,7 +101,8 @@ class Episode:
         for cause in dict.fromkeys(finding.cause for finding in verdict.findings):
             findings = [finding for finding in verdict.findings if finding.cause == cause]
             suspicion = self._suspicions.setdefault((camera, cause), Suspicion(cause))
-            suspicion.update(seconds, findings, bed_is_empty=self.grace.awaits_extrusion, counts=self.grace.is_over)
+            counts = self.grace.is_over or self.grace.seconds >= findings[0].grace
+            suspicion.update(seconds, findings, bed_is_empty=self.grace.awaits_extrusion, counts=counts)
         self.grace.has_looked = True
         self._follow_grace()
         own = [one for (at, _), one in self._suspicions.items() if at == camera]

@@ -27,7 +27,7 @@ WIDTHS = {"narrow": ((32, 64, 64), 8), "paper": ((64, 256, 256), 32)}
 
 
 @dataclass(frozen=True)
-class Design:
+class CapsuleDesign:
     streams: tuple[Stream, ...]
     filters: tuple[int, ...]
     capsule_types: int
@@ -61,7 +61,7 @@ def lengths(capsules: torch.Tensor) -> torch.Tensor:
 class Primary(nn.Module):
     """From the streams to the primary capsules, before squashing."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: CapsuleDesign) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         size, before, side = 9 if design.plain else 3, 3 * len(design.streams), SIDE
@@ -82,7 +82,7 @@ class Primary(nn.Module):
 
 
 class CapsuleNetwork(nn.Module):
-    def __init__(self, design: Design, classes: int) -> None:
+    def __init__(self, design: CapsuleDesign, classes: int) -> None:
         super().__init__()
         self.design, self.primary = design, Primary(design)
         count = self.primary.count

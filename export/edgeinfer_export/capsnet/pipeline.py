@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from edgeinfer_export.capsnet import recipe, studies
 from edgeinfer_export.capsnet.exporting import files_of
-from edgeinfer_export.capsnet.network import FRONT_ENDS, WIDTHS, Design
+from edgeinfer_export.capsnet.network import FRONT_ENDS, WIDTHS, CapsuleDesign
 from edgeinfer_export.capsnet.sections import add_insides
 from edgeinfer_export.lab import choosing, measures, sections
 from edgeinfer_export.lab.calibrating import Calibration
@@ -31,7 +31,7 @@ def run(
 ) -> Outcome:
     protocols = Protocol.asked_for(data, job.seed, folds, 0)
     train, val, test = (data.part(name) for name in (TRAIN, VAL, TEST))
-    design, changes, why = Design(FRONT_ENDS[front_end], *WIDTHS[width]), recipe.MIRRORED, ""
+    design, changes, why = CapsuleDesign(FRONT_ENDS[front_end], *WIDTHS[width]), recipe.MIRRORED, ""
     if not by_the_paper:
         changes, why = choosing.chosen(augment, changes, data, job.seed, recipe.trial(design, data, job, epochs))
     study = studies.Study(data, job, epochs, by_the_paper, changes)
@@ -47,7 +47,7 @@ def run(
 
     for protocol in protocols:
         names = dict.fromkeys((front_end, "paper", "paper-text", *(FRONT_ENDS if ablation else ())))
-        designs = {f"front end {name}": Design(FRONT_ENDS[name], *WIDTHS[width]) for name in names}
+        designs = {f"front end {name}": CapsuleDesign(FRONT_ENDS[name], *WIDTHS[width]) for name in names}
         methods = study.methods(designs | {studies.PLAIN: studies.plain(design)}, general)
         outcome.lines += compare(outcome.details, data, protocol, methods, studies.PLAIN)
     if ablation:

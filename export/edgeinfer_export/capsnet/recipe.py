@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from edgeinfer_export.capsnet.network import SIDE, CapsuleNetwork, Design, lengths
+from edgeinfer_export.capsnet.network import SIDE, CapsuleNetwork, CapsuleDesign, lengths
 from edgeinfer_export.hosts import on_best_device
 from edgeinfer_export.lab.augmenting import warped
 from edgeinfer_export.lab.choosing import Changes, Trial, trial_epochs
@@ -37,7 +37,7 @@ def lengths_of(network: CapsuleNetwork, data: Dataset, chosen: np.ndarray) -> np
 
 
 def trained(
-    design: Design,
+    design: CapsuleDesign,
     data: Dataset,
     train: np.ndarray,
     job: TrainingJob,
@@ -66,7 +66,7 @@ def trained(
     return network, fit_epochs(network, optimizer, loss_of, len(train), plan, job, watched)
 
 
-def trial(design: Design, data: Dataset, job: TrainingJob, epochs: int) -> Trial:
+def trial(design: CapsuleDesign, data: Dataset, job: TrainingJob, epochs: int) -> Trial:
     def classes(changes: Changes, train: np.ndarray, held: np.ndarray) -> np.ndarray:
         short = trial_epochs(epochs, len(train), _BATCH)
         network, _ = trained(design, data, train, job, f"trial with {changes}", short, changes=changes)

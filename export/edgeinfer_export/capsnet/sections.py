@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from edgeinfer_export.capsnet import recipe
-from edgeinfer_export.capsnet.network import FRONT_ENDS, CapsuleNetwork, Design, lengths
+from edgeinfer_export.capsnet.network import FRONT_ENDS, CapsuleNetwork, CapsuleDesign, lengths
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.samples import TEST
 from edgeinfer_export.report import Report
@@ -31,7 +31,7 @@ def add_insides(report: Report, network: CapsuleNetwork, data: Dataset) -> None:
 
     shown = np.unique(data.truth[test], return_index=True)[1][:_CLASSES_SHOWN]
     whole = FRONT_ENDS["paper"][0]
-    steps = Design(tuple(whole[:count] for count in (1, 2, 3)), (), 0).front_end(images[shown].numpy())
+    steps = CapsuleDesign(tuple(whole[:count] for count in (1, 2, 3)), (), 0).front_end(images[shown].numpy())
     maps = network.primary.layers[:3](network.primary.joined(*recipe.streams_of(network, images[shown])))
     columns = {
         "image": images[shown].numpy(),

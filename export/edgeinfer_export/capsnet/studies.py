@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from edgeinfer_export.capsnet import recipe
-from edgeinfer_export.capsnet.network import FRONT_ENDS, Design
+from edgeinfer_export.capsnet.network import FRONT_ENDS, CapsuleDesign
 from edgeinfer_export.lab.choosing import Changes
 from edgeinfer_export.lab.comparing import Baseline, Methods
 from edgeinfer_export.lab.dataset import Dataset
@@ -19,11 +19,11 @@ from edgeinfer_export.lab.fitting import TrainingJob
 PLAIN, MEAN_COLOUR = "plain CapsNet", "mean colour"
 
 
-def plain(design: Design) -> Design:
-    return Design(FRONT_ENDS["image"], design.filters[-1:], design.capsule_types, plain=True)
+def plain(design: CapsuleDesign) -> CapsuleDesign:
+    return CapsuleDesign(FRONT_ENDS["image"], design.filters[-1:], design.capsule_types, plain=True)
 
 
-def ablations(design: Design) -> dict[str, Design]:
+def ablations(design: CapsuleDesign) -> dict[str, CapsuleDesign]:
     """Of the paper's own network, whatever front end the run has chosen."""
     whole, filters = ("acsf", "lbp", "acsf"), design.filters
     kept = {
@@ -54,13 +54,13 @@ class Study:
     by_the_paper: bool
     changes: Changes
 
-    def scores(self, title: str, design: Design, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+    def scores(self, title: str, design: CapsuleDesign, train: np.ndarray, held: np.ndarray) -> np.ndarray:
         network, _ = recipe.trained(
             design, self.data, train, self.job, title, self.epochs, by_the_paper=self.by_the_paper, changes=self.changes
         )
         return recipe.lengths_of(network, self.data, held)
 
-    def methods(self, designs: dict[str, Design], general: Baseline) -> Methods:
+    def methods(self, designs: dict[str, CapsuleDesign], general: Baseline) -> Methods:
         def scores(part: str, train: np.ndarray, held: np.ndarray) -> dict[str, np.ndarray]:
             found = {title: self.scores(f"{title}, {part}", one, train, held) for title, one in designs.items()}
             return found | {MEAN_COLOUR: by_mean_colour(self.data, train, held)} | general(train, held)
