@@ -70,7 +70,7 @@ class JobsApi:
         jobs: dict[str, dict[str, Any]] = {}
         for key, some in runs.items():
             learned, good = next((job for job in every if _applies(job, key, some)), None), _to_learn_from(some)
-            file = some[0]["file"] if some else next(iter(learned.files), learned.name) if learned else ""
+            file = some[-1]["file"] if some else next(iter(learned.files), learned.name) if learned else ""
             jobs[key] = {
                 "key": key,
                 "file": PureWindowsPath(file).name,

@@ -35,7 +35,7 @@ def outlook(watch: Snapshot, alerts: list[Record]) -> str:
         return f"It only warns of this, because {because}."
     if watch.printer in (None, IDLE):
         return f"When a print runs and fails, it will {would}."
-    if situation.in_grace:
+    if situation.in_grace and not watch.evidence:  # a short job's own checks do not wait so long
         waiting = "the printer has not begun to extrude" if situation.awaits_extrusion else "the print has just begun"
         return f"It raises no alarm yet, because {waiting}. After that it will {would}."
     return f"On a failure {'elsewhere ' * bool(watch.ignored)}it will {would}."

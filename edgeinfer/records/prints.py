@@ -34,7 +34,7 @@ SAVED_EVERY = 60.0  # seconds, to spare the SD card
 LEAD_UP_FRAMES, LEAD_UP_GAP = 12, 15.0
 _KEPT, _LEAD_UP = (640, 90), (480, 70)  # the longest side, and the JPEG's quality
 _MOST_WAITING, _MOST_HELD = 16, 250_000  # jobs for the disk, and bytes of a frame that is held as it came
-_FRAME_EVERY = 0.025  # of the job, so that a short one has enough frames to be learned from
+_FRAME_EVERY = 0.0125  # of the job, so that a short one has enough frames to be learned from
 MOST_NOTE = 1000  # characters
 _SETTINGS = ("material", "action", "sensitivity", "hold", "grace", "interval", "area", "ignore", "clog_warning")
 

@@ -105,7 +105,7 @@ class PrintRecord:
             numbers = (one.measured, one.designed, one.uncertainty) if one else (math.nan,)
             is_sound = all(map(math.isfinite, numbers)) and numbers[1] >= 0.01
             row += [round(float(number), 2) for number in numbers] if is_sound else [None] * 3
-        if any(row[2:]):
+        if any(row[2:]) or self.measures:  # a part that is no longer seen must not keep its last good figures
             is_near = len(self.measures) > 1 and self.measures[-1][1] - self.measures[-2][1] < _MEASURES_APART
             self.measures = [*self.measures[: -1 if is_near else None], row]
 

@@ -100,9 +100,9 @@ def tap(page, seen):
     stage.tap(position={"x": seen[0] * size["width"], "y": seen[1] * size["height"]})
 
 
-def open_job(page, name=FILE):
+def open_job(page):
     go(page, "Jobs")
-    page.get_by_role("link", name=name).click()
+    page.get_by_role("link", name=FILE).click()
 
 
 def test_the_printer_is_added_and_the_include_file_installed(page, kitchen):
@@ -229,7 +229,7 @@ def test_a_run_that_slumps_is_paused_without_heat(page, kitchen):
 
 
 def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
-    open_job(page, "star copy.gcode")
+    open_job(page)
     expect(page.locator(".runs tbody tr")).to_have_count(3)
     expect(page.locator(".plot path")).to_have_count(3)
     audit(page, "food-runs")
@@ -243,7 +243,7 @@ def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
     print(first, second, slumped, sep="\n")
     assert (first["note"], slumped["ending"]) == (f"'{NOTE}", "cancelled")
     assert [float(run["height_percent"]) for run in (first, second)] == pytest.approx([100, 100], abs=10)
-    assert float(slumped["height_percent"]) < 85
+    assert slumped["outline_percent"] == "" or float(slumped["outline_percent"]) > 2 * float(first["outline_percent"])
     page.get_by_role("link", name="Run 3").click()
     expect(page.get_by_text("It was compared with star.")).to_be_visible()
     audit(page, "food-print")

@@ -38,7 +38,7 @@ export function jobView({api, may, link, id: key}) {
         compared.hidden = overTime.hidden = !measured.length;
         table.classList.toggle("unmeasured", !measured.length);
         redraw(unmeasured, [measured.length > 0, job.is_placed], () =>
-            measured.length ? "Each run as it was last measured, against its G-code. The true value is likely to lie within the ±."
+            measured.length ? "Each run as it was last measured, against its G-code. The ± is the uncertainty."
             : job.is_placed ? "No run has been measured yet."
             : ["To have each run's height, width and outline measured, ", may.act ? h("a", {href: link("place")}, "place the camera") : "place the camera", " before you print."]);
         graph.show(measured);

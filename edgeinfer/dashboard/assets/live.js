@@ -63,7 +63,7 @@ export function liveView({api, may, link}) {
             needsTest ? h("a", {href: link("setup")}, "Finish the set-up with a test pause") : needsJob && h("a", {href: link("job", live.print.job_key)}, "Mark good runs, and learn the job"));
         redraw(buttons, [isDown, live.printer, live.muted, Boolean(live.decision), Boolean(live.ignoring)], () => offered(live));
         told.follow(live.state, live.printer, live.print?.id);
-        const troubles = Object.entries(live.problems ?? {}).filter(([, text]) => !live.outlook.includes(text));
+        const troubles = Object.entries(live.problems ?? {}).filter(([part, text]) => !live.outlook.includes(part === "model" ? live.only_warns : text));
         redraw(problems, troubles, () => troubles.map(([part, text]) => h("li.notice", problem(`${part}: ${text}`.replace(/^./, (one) => one.toUpperCase())))));
         columns.hidden = isDown;
         if (isDown) return;

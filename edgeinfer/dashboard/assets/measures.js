@@ -15,8 +15,8 @@ export function measureCell(row, name) {
     const [mm, designed, within, share, shareWithin] = ["mm", "design_mm", "uncertainty_mm", "percent", "uncertainty_percent"].map((key) => row[`${name}_${key}`]);
     return [
         h("strong", `${Math.round(share)} ± ${Math.ceil(shareWithin)}%${name === "outline" ? " off" : ""}`),
-        h("p.quiet", `${mm.toFixed(1)} ± ${Math.max(within, 0.1).toFixed(1)} mm`),
-        name !== "outline" && h("p.quiet", `of ${designed.toFixed(1)} mm`),
+        h("p.quiet.small", `${mm.toFixed(1)} ± ${Math.max(within, 0.1).toFixed(1)} mm`),
+        name !== "outline" && h("p.quiet.small", `of ${designed.toFixed(1)} mm`),
     ];
 }
 
