@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import _thread
 import argparse
 import contextlib
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgeinfer.cli import common
@@ -21,33 +20,32 @@ from edgeinfer.sinks.output import Output
 
 if TYPE_CHECKING:
     from edgeinfer.dashboard.server import Server
-    from edgeinfer.farm.runner import Runner
     from edgeinfer.watch.handle import Handle
 
 _BROKEN_PIPE = 141
+_ENDING_POLL_SECONDS = 0.05
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_config(parser, "a TOML file of many watches, in place of the settings below")
     common.add_json(parser)
     common.add_settings(parser)
-    parser.add_argument("--shard", type=int, help=argparse.SUPPRESS)
     common.add_dashboard(parser).add_argument("--dashboard", action="store_true", help="serve the dashboard too")
 
 
 def run(args: argparse.Namespace, *, may_be_empty: bool = False) -> int:
-    stop, output = threading.Event(), Output(args.json, named=args.config is not None)
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    stop, reload, output = threading.Event(), threading.Event(), Output(args.json, named=args.config is not None)
+    signal.signal(signal.SIGTERM, _setting(stop))
     with contextlib.ExitStack() as stack:
+        if args.config is not None:
+            stack.enter_context(_on_hang_up(reload))
         starting = stack.enter_context(contextlib.ExitStack())
         starting.enter_context(watchdog.long_work())
         stack.callback(output.close)
         server = stack.enter_context(_dashboard(args))
-        if getattr(args, "shard", None) is not None:
-            return _watch_shard(args.shard, output, stop)
         if args.config is not None:
             common.refuse_settings_beside_config(args)
-            return _watch_farm(args, output, stop, server, may_be_empty, starting.close)
+            return _watch_farm(args, output, stop, reload, server, may_be_empty, starting.close)
         return _watch_one(common.spec_from(args), output, stop, server, args.json, starting.close)
 
 
@@ -64,9 +62,14 @@ def _dashboard(args: argparse.Namespace) -> contextlib.AbstractContextManager[Se
     return contextlib.closing(Server(access))
 
 
+def _setting(event: threading.Event) -> Callable[..., object]:
+    """A signal's handler runs on the main thread, which may hold the event's lock just then: so another sets it."""
+    return lambda *_: _thread.start_new_thread(event.set, ())
+
+
 @contextlib.contextmanager
 def _on_hang_up(event: threading.Event) -> Iterator[None]:
-    before = signal.signal(signal.SIGHUP, lambda *_: event.set())
+    before = signal.signal(signal.SIGHUP, _setting(event))
     try:
         yield
     finally:
@@ -81,67 +84,34 @@ def _watch_farm(
     args: argparse.Namespace,
     output: Output,
     stop: threading.Event,
+    reload: threading.Event,
     server: Server | None,
     may_be_empty: bool,
     started: Callable[[], object],
 ) -> int:
-    reload = threading.Event()
-    with _on_hang_up(reload):
-        from edgeinfer.farm.config import read_farm
-        from edgeinfer.farm.running import RunningFarm
-        from edgeinfer.farm.shards import ShardedFarm, shard_count
-
-        farm = read_farm(args.config, may_be_empty=may_be_empty)
-        _yield_to_the_printer()
-        running: Runner
-        if server is None and shard_count(farm) > 1:  # a dashboard needs its watches in its own process
-            running = ShardedFarm(farm, output, lambda descriptor: _shard_command(args, descriptor))
-        else:
-            running = RunningFarm(farm, output, lambda: output.catch_up(stop), server.attach if server else None)
-        try:
-            if server is not None:
-                assert isinstance(running, RunningFarm)
-                server.start(running)
-                output({"event": "serving", "url": server.url})
-            if running.names and not args.json:
-                output.say(f"watching {', '.join(running.names)}; Ctrl-C stops")
-            started()
-            running.run(stop, reload)
-        finally:
-            if server is not None:
-                server.close()
-            _close_farm(running, output)
-    output.catch_up(stop)
-    return 0
-
-
-def _shard_command(args: argparse.Namespace, descriptor: int) -> list[str]:
-    safe_path = [] if os.getcwd() in sys.path else ["-P"]  # it imports what this process would, and nothing else
-    flags = [f"--{flag}" for flag in ("json", "verbose") if getattr(args, flag)]
-    watch = ["watch", f"--config={args.config}", f"--shard={descriptor}", *flags]
-    return [sys.executable, *safe_path, "-m", "edgeinfer", *watch]
-
-
-def _watch_shard(descriptor: int, output: Output, stop: threading.Event) -> int:
-    with _on_hang_up(threading.Event()):  # signals are for the first process
-        from edgeinfer.farm.config import Farm
-        from edgeinfer.farm.running import RunningFarm
-        from edgeinfer.farm.shards import obey
-
-        running = RunningFarm(Farm(Path(), 1, []), output, lambda: output.catch_up(stop))
-        try:
-            obey(descriptor, running)
-        finally:
-            _close_farm(running, output)
-    output.catch_up(stop)
-    return 0
-
-
-def _close_farm(running: Runner, output: Output) -> None:
+    from edgeinfer.farm.config import read_farm
+    from edgeinfer.farm.runner import Runner
+    from edgeinfer.farm.running import RunningFarm
     from edgeinfer.farm.unwatched import STOPPED
 
-    for name, count in running.close(STOPPED).items():
-        _tell_undelivered(output, count, f"messages of {name}", kept=True)
+    farm = read_farm(args.config, may_be_empty=may_be_empty)
+    _yield_to_the_printer()
+    running = RunningFarm(farm, output, lambda: output.catch_up(stop), server.attach if server else None)
+    try:
+        if server is not None:
+            server.start(running)
+            output({"event": "serving", "url": server.url})
+        if running.names and not args.json:
+            output.say(f"watching {', '.join(running.names)}; Ctrl-C stops")
+        started()
+        Runner(running).run(stop, reload)
+    finally:
+        if server is not None:
+            server.close()
+        for name, count in running.close(STOPPED).items():
+            _tell_undelivered(output, count, f"messages of {name}", kept=True)
+    output.catch_up(stop)
+    return 0
 
 
 def _watch_one(
@@ -195,7 +165,7 @@ def _watch_one(
                     pulsed_at = time.monotonic()
                     if watch.pulse():
                         watchdog.feed()
-                time.sleep(0.05)
+                stop.wait(_ENDING_POLL_SECONDS if ends else watchdog.PULSE_SECONDS)
         finally:
             what = "alerts" if model.is_for_prints else "results"
             unsent = watch.close(unless_replayed(spec, STOPPED))

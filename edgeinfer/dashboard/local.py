@@ -94,7 +94,8 @@ class FarmDeployment(LocalDeployment):
 
     def live(self, name: str) -> dict[str, Any]:
         if name != WHOLE_FARM:
-            return super().live(name)
+            live, load = super().live(name), self.running.events.problems.get("load")
+            return live | {"problems": {**live.get("problems", {}), "load": load}} if load else live
         watches = [api.watch.snapshot() for api in self.apis() if isinstance(api, PrintApi)]
         sharing = [one for one in watches if one.spec.notify == self.running.farm.shared.notify]
         problems = {part: words for one in sharing for part, words in one.problems.items()}

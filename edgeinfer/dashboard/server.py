@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ipaddress
 import logging
 import socket
 import threading
@@ -12,6 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import flask
+import ifaddr
 from waitress import wasyncore
 from waitress.server import create_server
 
@@ -54,6 +56,16 @@ def application(deployment: LocalDeployment, access: Access, port: int) -> flask
     return app
 
 
+def address_to_open(host: str) -> str:
+    """0.0.0.0 and :: stand for all of this machine's addresses, and a browser needs one of them."""
+    if host not in ("0.0.0.0", "::"):
+        return host
+    listed = (one for adapter in ifaddr.get_adapters() for one in adapter.ips if one.is_IPv6 == (host == "::"))
+    own = (ipaddress.ip_address(one.ip if isinstance(one.ip, str) else one.ip[0]) for one in listed)
+    reachable = (str(address) for address in own if not (address.is_loopback or address.is_link_local))
+    return next(reachable, "::1" if host == "::" else "127.0.0.1")
+
+
 class Server:
     """It takes its port at once, so that one which is in use ends the command before any watch starts."""
 
@@ -68,7 +80,7 @@ class Server:
                 "choose another address with --listen"
             ) from error
         self.port = self._socket.getsockname()[1]
-        self.url = url_of(access.host, self.port)
+        self.url = url_of(address_to_open(access.host), self.port)
         self._server: Any = None
         self._connections: dict[int, Any] = {}
         self._apis = WatchApis()
@@ -87,6 +99,7 @@ class Server:
             connection_limit=MOST_CONNECTIONS,
             channel_timeout=IDLE_SECONDS,
             cleanup_interval=5,
+            asyncore_loop_timeout=5,
             max_request_body_size=MAX_BODY_BYTES,
             max_request_header_size=32 * 1024,
             asyncore_use_poll=True,  # a farm's descriptors run past what select() takes

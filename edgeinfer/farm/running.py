@@ -7,17 +7,14 @@ import logging
 import os
 import resource
 import threading
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from edgeinfer.errors import EdgeinferError
-from edgeinfer.events import Event, Listener
+from edgeinfer.events import Event, Events, Listener
 from edgeinfer.farm.config import Farm, blaming
-from edgeinfer.farm.runner import Review, Runner
 from edgeinfer.farm.schedule import Schedule
-from edgeinfer.farm.unwatched import unless_replayed
-from edgeinfer.farm.watchdog import PULSE_SECONDS
+from edgeinfer.farm.unwatched import LostWatches, unless_replayed
 from edgeinfer.printers.registry import address_of
 from edgeinfer.runtime.model import Model
 from edgeinfer.settings.spec import WatchSpec
@@ -28,7 +25,7 @@ _FILES_A_WATCH, _SPARE_FILES = 4, 100  # its control socket, printer, camera and
 _log = logging.getLogger(__name__)
 
 
-class RunningFarm(Runner):
+class RunningFarm:
     def __init__(
         self,
         farm: Farm,
@@ -37,22 +34,39 @@ class RunningFarm(Runner):
         attach: Callable[[Handle], object] | None = None,
     ) -> None:
         """A dashboard can `attach` itself to each watch. The farm then runs on without any, since some may be added."""
-        self._attach = attach
+        self.farm, self.events, self.lost = farm, Events(listener), LostWatches(listener)
+        self._attach, self.may_be_empty = attach, attach is not None
         self.watches: dict[str, Handle] = {}
         self._listener, self._between_frames = listener, between_frames
-        self._schedule = Schedule(farm.workers)
+        self.schedule = Schedule(farm.workers)
         self._models: dict[tuple[str, int | None], Model] = {}
         self._model_of: dict[str, Model] = {}
         self._restarting: dict[str, WatchSpec] = {}
         """The watches that were closed in mid-print, and without a word, in order to be started again."""
-        self._pulsed_at, self._has_pulse = -PULSE_SECONDS, True
         self._changing = threading.Lock()
-        super().__init__(farm, listener, may_be_empty=attach is not None)
+        try:
+            self.apply(farm)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def names(self) -> list[str]:
+        return [str(spec.name) for spec in self.farm.specs]
+
+    @property
+    def is_running(self) -> bool:
+        return self.may_be_empty or any(watch.is_running for watch in self.watches.values())
+
+    @property
+    def printing(self) -> dict[str, WatchSpec]:
+        """The watches that are in a print, each with the spec as it takes it."""
+        return {name: watch.spec for name, watch in self.watches.items() if watch.is_printing}
 
     def check(self, farm: Farm) -> None:
         self._load_models(farm)
 
-    def retire(self, farm: Farm, renamed: Mapping[str, str] | None = None) -> None:
+    def _retire(self, farm: Farm, renamed: Mapping[str, str] | None) -> None:
         """Closes the watches that cannot go on under this file."""
         models, wanted = self._load_models(farm), {spec.name: spec for spec in farm.specs}
         heirs = {name: name for name in self.watches} | dict(renamed or {})
@@ -61,7 +75,7 @@ class RunningFarm(Runner):
             for name, watch in self.watches.items()
             if name not in wanted or models[name] is not self._model_of[name] or not watch.can_take(wanted[name])
         }
-        printing = self._printing()
+        printing = self.printing
         self._restarting |= {heirs[name]: spec for name, spec in printing.items() if ending.get(name, "") is None}
         self._close(ending)
         self._model_of = models
@@ -70,13 +84,16 @@ class RunningFarm(Runner):
     def apply(
         self, farm: Farm, renamed: Mapping[str, str] | None = None, meanwhile: Callable[[], object] = lambda: None
     ) -> None:
-        """`meanwhile` runs when the old watches have closed and the new have not started, so it can move folders."""
+        """A mistake that the file shows changes nothing. A watch is started again only if it has to be.
+
+        `meanwhile` runs when the old watches have closed and the new have not started, so it can move folders.
+        """
         with self._changing:
-            self.retire(farm, renamed)
+            self._retire(farm, renamed)
             meanwhile()
             self.farm, wanted = farm, {str(spec.name): spec for spec in farm.specs}
             self._allow_files(len(wanted))
-            self._schedule.resize(farm.workers)
+            self.schedule.resize(farm.workers)
             mistakes = []
             for at, (name, spec) in enumerate(wanted.items()):
                 try:
@@ -85,7 +102,7 @@ class RunningFarm(Runner):
                 except EdgeinferError as error:
                     mistakes.append(error)
                     if name in self._restarting:
-                        self._lost.tell(self._restarting[name], f"its watch cannot start again: {error}")
+                        self.lost.tell(self._restarting[name], f"its watch cannot start again: {error}")
                 self._restarting.pop(name, None)
             self._restarting.clear()  # those of a renaming that has been taken back
             if mistakes:
@@ -101,7 +118,7 @@ class RunningFarm(Runner):
             self.watches[name].configure(spec)
             return
         _log.info("starting %s", name)
-        model, pace = self._model_of[name], self._schedule.pace
+        model, pace = self._model_of[name], self.schedule.pace
         between, attach = self._between_frames, self._attach or (lambda watch: None)
         watch = start(spec, with_name, model=model, pace=pace, delay=delay, between_frames=between, attach=attach)
         self.watches = self.watches | {name: watch}
@@ -130,22 +147,11 @@ class RunningFarm(Runner):
         advice = f"{watches} watches need about {needed} open files, and {allowed} are allowed: raise `ulimit -n`"
         self.events.problem("open files", advice if short else None)
 
-    def review(self) -> Review:
-        watches, now = self.watches.values(), time.monotonic()
-        if now - self._pulsed_at >= PULSE_SECONDS:
-            pulses = [watch.pulse() for watch in watches]  # every one, since that is when a watch reports its stall
-            self._pulsed_at, self._has_pulse = now, all(pulses)
-        is_running = any(watch.is_running for watch in watches)
-        printing = {name: spec.is_food for name, spec in self._printing().items()}
-        return Review(is_running, self._has_pulse, self._schedule.review(now), printing)
-
-    def _printing(self) -> dict[str, WatchSpec]:
-        return {name: watch.spec for name, watch in self.watches.items() if watch.is_printing}
-
     def close(self, why: str | None = None) -> dict[str, int]:
-        with self._changing, contextlib.closing(self._lost):
+        """Running prints' owners are told `why`. Returns how many messages have not reached the broker, by watch."""
+        with self._changing, contextlib.closing(self.lost):
             while why and self._restarting:
-                self._lost.tell(self._restarting.popitem()[1], why)
+                self.lost.tell(self._restarting.popitem()[1], why)
             return self._close(dict.fromkeys(self.watches, why))
 
     def _close(self, whys: dict[str, str | None]) -> dict[str, int]:

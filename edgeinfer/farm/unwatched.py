@@ -1,4 +1,4 @@
-"""Tells a print's owner that it has lost its watch."""
+"""Tells a print's owner that it has lost its watch, or that its watch has lost the phone."""
 
 from __future__ import annotations
 
@@ -27,15 +27,20 @@ class LostWatches:
         self._notifiers: dict[str, Notifier] = {}
 
     def tell(self, spec: WatchSpec, why: str) -> None:
-        if not unless_replayed(spec, why):
-            return
+        if unless_replayed(spec, why):
+            self._emit(spec, "unwatched", why)
+
+    def caution(self, spec: WatchSpec, words: str) -> None:
+        self._emit(spec, "caution", words)
+
+    def _emit(self, spec: WatchSpec, kind: str, reason: str) -> None:
         name = str(spec.name)
         events = Events(lambda event, picture: self._listener(event | {"name": name}, picture))
         if earlier := self._notifiers.pop(name, None):
             earlier.close(0)
         if spec.notify:
             self._notifiers[name] = Notifier(spec.notify, name, events, History(), lambda: None)
-        events.emit("unwatched", id=uuid.uuid4().hex, reason=why)
+        events.emit(kind, id=uuid.uuid4().hex, reason=reason)
 
     def close(self) -> None:
         deadline = time.monotonic() + NOTICE_SECONDS

@@ -8,11 +8,11 @@ import socket
 from collections.abc import Iterator
 
 PULSE_SECONDS = 2.0
-_LONG_WORK_MICROSECONDS = 20 * 60 * 10**6  # a Pi 3 that compiles kernels, or a reload that waits for its shards
+_LONG_WORK_MICROSECONDS = 20 * 60 * 10**6  # a Pi 3 that compiles kernels, or a reload that waits for its printers
 
 
 def _allowance() -> int:
-    """In microseconds. It is 0 in a process that only inherited the variables, as a shard does."""
+    """In microseconds. It is 0 in a process that only inherited the variables."""
     given, own = os.environ.get("WATCHDOG_USEC", ""), str(os.getpid())
     return int(given) if given.isdecimal() and os.environ.get("WATCHDOG_PID", own) == own else 0
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from edgeinfer.detect.freshness import FROZEN
@@ -55,12 +56,14 @@ class FrameLoop:
         self._judge, self._print = Judge(), -1
         self._frames, self._seconds, self._stretch, self._is_blind = 0, 0.0, 1.0, False
         self._glimpsed_at = self._glimpses_until = 0.0
+        self._camera_seconds = 0.0
         self._awaiting: deque[threading.Event] = deque()
+        self._wanting: deque[Future[Frame | None]] = deque()
 
     def run(self, stop: threading.Event) -> None:
         """To end it, set `stop` and then `wake`."""
         last: float | None = None  # when the last frame was asked for, unless the print has stood still since
-        was_checked = False
+        was_checked, due = False, 0.0
         try:
             while not stop.is_set():
                 self.wake.clear()
@@ -75,11 +78,16 @@ class FrameLoop:
                     self._awaiting.popleft().set()
                 interval = watch.spec.interval
                 rest = max(interval * self._stretch, _LEAST_REST_WHEN_BLIND * self._is_blind)
-                if last is not None and now < last + rest:
+                if last is not None and now < last + rest and not self._wanting:
                     self.wake.wait(last + rest - now)
                     continue
-                self.busy_since = now
+                self.busy_since, worked = now, time.thread_time()
                 self.step(0 if last is None else now - last)
+                # A slow camera or a costly frame is no sign of a busy host: only the waiting for the processor is.
+                own, done = self._camera_seconds + time.thread_time() - worked, time.monotonic()
+                if last is not None:
+                    self.pace.note_delay(done - own - due, interval)
+                due = done - own + max(interval, own, _LEAST_REST_WHEN_BLIND * self._is_blind)
                 stretched = self.pace.interval(interval)
                 self.busy_since, last, was_checked = None, now, True
                 self._stretch = stretched / interval if interval else 1
@@ -100,14 +108,33 @@ class FrameLoop:
         self.wake.set()
         fetched.wait(seconds)
 
+    def fresh_frame(self, seconds: float) -> Frame | None:
+        """From any thread: one that is fetched after this call, in a print too, however long its interval."""
+        self._wanting.append(fetched := Future[Frame | None]())
+        self.want_glimpses()
+        self.wake.set()
+        try:
+            return fetched.result(seconds)
+        except TimeoutError:
+            return None
+
+    def _fetch(self) -> Frame:
+        wanting, frame = [self._wanting.popleft() for _ in range(len(self._wanting))], None
+        try:
+            frame = self.camera.newest()
+            return frame
+        finally:
+            for fetched in wanting:
+                fetched.set_result(frame)
+
     def _stand_by(self, watch: Snapshot, must_check: bool) -> None:
         """It checks once unasked, so that a wrong address is known before the first print."""
         self._follow_print(watch)
         awaiting, now = [self._awaiting.popleft() for _ in range(len(self._awaiting))], time.monotonic()
-        if must_check or awaiting or self._glimpses_until > now >= self._glimpsed_at + _GLIMPSE_EVERY:
+        if must_check or awaiting or self._wanting or self._glimpses_until > now >= self._glimpsed_at + _GLIMPSE_EVERY:
             frame: Frame | None
             try:
-                frame = self.camera.newest()
+                frame = self._fetch()
                 trouble = why_unusable(frame.rgb(watch.situation.models.detector.input.size_for))
             except EdgeinferError as error:
                 frame, trouble = None, str(error)
@@ -129,15 +156,15 @@ class FrameLoop:
         self._judge.recall(watch.check_memory, watch.situation)
 
     def step(self, elapsed: float, *, patient: bool = True) -> None:
-        asked = self._snapshot()
+        asked, asked_at = self._snapshot(), time.monotonic()
         frame: Frame | EdgeinferError
         try:
-            frame = self.camera.newest()
+            frame = self._fetch()
         except EdgeinferError as error:
             if not patient:
                 raise
             frame = error
-        watch = self._snapshot()
+        watch, self._camera_seconds = self._snapshot(), time.monotonic() - asked_at
         is_same = (watch.print_number, watch.situation.answers) == (asked.print_number, asked.situation.answers)
         if watch.is_judging and is_same:  # or else it has moved on while the camera took its time
             self._follow_print(watch)
@@ -152,7 +179,9 @@ class FrameLoop:
         self._frames, self._seconds = index + 1, seconds
         verdict = self._judged(watch, frame, seconds, stretch) if isinstance(frame, Frame) else Verdict(str(frame))
         self._is_blind = verdict.cannot_see is not None
-        self._report(watch, frame if isinstance(frame, Frame) else None, verdict, index)
+        if verdict.findings:
+            _log.debug("frame %d: %s", index, ", ".join(finding.check for finding in verdict.findings))
+        self._report(watch, frame if isinstance(frame, Frame) else None, self.pace.take_over_slowness(verdict), index)
         return verdict
 
     def _judged(self, watch: Snapshot, frame: Frame, seconds: float, stretch: float | None) -> Verdict:

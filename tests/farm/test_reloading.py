@@ -38,3 +38,11 @@ def test_a_hang_up_reloads_the_file_and_only_what_changed_starts_again(cli, foot
             checks = cli("doctor", "--config", path, "--json")
     assert (farm.process.returncode, checks.status) == (0, 0)
     assert [line["name"] for line in checks.objects if line["check"] == "camera"] == ["kept", name]
+
+
+def test_a_damaged_model_starts_no_watch(cli, tmp_path):
+    (tmp_path / "mine.eim").write_text("no model")
+    lines = ['data = "data"', *(f'watch.{name}.source = "http://127.0.0.1:1/"' for name in "ab")]
+    (tmp_path / "farm.toml").write_text("\n".join([*lines, 'watch.b.model = "mine.eim"']))
+    result = cli("watch", "--config", tmp_path / "farm.toml", "--json")
+    assert result.failed_with("watch.b.model") and not (tmp_path / "data").exists()

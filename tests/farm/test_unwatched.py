@@ -5,18 +5,15 @@ import json
 import os
 import signal
 import socket
-import sys
 import threading
-from dataclasses import replace
 from types import SimpleNamespace
 
-import psutil
 import pytest
 from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.demo.loopback import wait_for
 
 from edgeinfer import EdgeinferError
-from edgeinfer.farm import running, shards, watchdog
+from edgeinfer.farm import runner, running, watchdog
 from edgeinfer.farm.config import read_farm
 from edgeinfer.watch import starting
 from tests.support.printers.device import WebDevice
@@ -54,7 +51,9 @@ def shed(footage, tmp_path):
         printers = {name: stack.enter_context(WebDevice()) for name in "abc"}
         printers["a"].start()
         printers["b"].start()
-        yield SimpleNamespace(write=write, told=told, path=path, printers=printers, camera=camera, notify=notify)
+        yield SimpleNamespace(
+            notices=notices, write=write, told=told, path=path, printers=printers, camera=camera, notify=notify
+        )
 
 
 @pytest.fixture
@@ -76,34 +75,18 @@ def systemd(monkeypatch):
         listener.join()
 
 
-class Turns:
-    """Stands in for the event that stops a farm, so that its loop runs in the test's own thread."""
-
-    def __init__(self, farm):
-        self._farm, self._reload = farm, threading.Event()
+class Turns(runner.Runner):
+    """A farm's loop, run in the test's own thread."""
 
     def until(self, holds):
-        def turn():
-            self._farm.run(SimpleNamespace(is_set=iter([False, True]).__next__), self._reload)
-            return holds()
-
-        wait_for("the farm", turn, 120)
-
-    def reload(self):
-        self._reload.set()
-        self.until(lambda: True)
-
-
-@pytest.fixture(autouse=True)
-def hurried(monkeypatch):
-    monkeypatch.setattr("edgeinfer.farm.runner._REVIEW_SECONDS", 0)
+        wait_for("the farm", lambda: self.step() or holds(), 120)
 
 
 @contextlib.contextmanager
-def one_process(path):
-    with contextlib.closing(running.RunningFarm(read_farm(path), lambda *_: None, attach=lambda _: None)) as farm:
+def running_farm(path, listener=lambda *_: None):
+    with contextlib.closing(running.RunningFarm(read_farm(path), listener, attach=lambda _: None)) as farm:
         turns = Turns(farm)
-        turns.until(lambda: set(farm.review().printing) == {"a", "b"} & set(farm.names))
+        turns.until(lambda: set(farm.printing) == {"a", "b"} & set(farm.names))
         yield farm, turns
 
 
@@ -111,7 +94,7 @@ def test_a_reload_never_ends_a_prints_watch_in_silence(shed, monkeypatch):
     def cannot_start(*_, **__):
         raise EdgeinferError("the disk is full")
 
-    with one_process(shed.write(a=[], b=[], c=[])) as (farm, turns):
+    with running_farm(shed.write(a=[], b=[], c=[])) as (farm, turns):
         for half_written in ("", 'data = "data"\n'):
             shed.path.write_text(half_written)
             turns.reload()
@@ -122,7 +105,7 @@ def test_a_reload_never_ends_a_prints_watch_in_silence(shed, monkeypatch):
         turns.reload()
         assert farm.watches["a"] is not before and not farm.events.problems and shed.told() == []
 
-        turns.until(lambda: "a" in farm.review().printing)
+        turns.until(lambda: "a" in farm.printing)
         shed.write(a=[])
         monkeypatch.setattr(running, "start", cannot_start)
         turns.reload()
@@ -130,14 +113,14 @@ def test_a_reload_never_ends_a_prints_watch_in_silence(shed, monkeypatch):
 
 
 def test_a_watch_that_loses_its_printers_address_says_so(shed):
-    with one_process(shed.write(a=[])) as (_, turns):
+    with running_farm(shed.write(a=[])) as (_, turns):
         shed.path.write_text(shed.path.read_text().replace("printer =", "# "))
         turns.reload()
     assert shed.told("no longer gives this printer's address") == ["a"]
 
 
 def test_a_food_print_stays_food_until_it_ends(shed):
-    with one_process(shed.write(a=FOOD, c=FOOD)) as (farm, turns):
+    with running_farm(shed.write(a=FOOD, c=FOOD)) as (farm, turns):
         before = farm.watches["a"]
         shed.write(a=[], c=[])
         for _ in range(2):
@@ -151,59 +134,66 @@ def test_a_food_print_stays_food_until_it_ends(shed):
 
 
 def test_mending_the_file_calls_off_the_change_to_filament(shed):
-    with one_process(shed.write(a=FOOD)) as (farm, turns):
+    with running_farm(shed.write(a=FOOD)) as (farm, turns):
         for lines in ([], FOOD):
             shed.write(a=lines)
             turns.reload()
         shed.printers["a"].become("finished")
-        turns.until(lambda: not farm.review().printing)
+        turns.until(lambda: not farm.printing)
         turns.until(lambda: True)
         assert farm.watches["a"].spec.is_food and not farm.events.problems
 
 
-def test_a_lost_shard_is_told_of_once_and_misses_no_reload(shed, monkeypatch):
-    def command(descriptor):
-        tries.append(descriptor)
-        watch = ["-m", "edgeinfer", "watch", f"--config={shed.path}", f"--shard={descriptor}"]
-        return [sys.executable, *watch] if can_start else ["false"]
+def test_a_file_that_loses_only_notify_keeps_a_prints_phone_and_then_says_goodbye(shed):
+    def goodbyes():
+        return [one["message"].split(",")[0] for one in shed.notices if "has lost the notification" in one["message"]]
 
-    def process_of(name):
-        return next(shard._process for shard in farm._shards if name in shard.names)
+    events = []
+    with running_farm(shed.write(a=[], c=[]), lambda event, _: events.append(event)) as (farm, turns):
+        before = farm.watches["a"]
+        shed.path.write_text(shed.path.read_text().replace(f', notify = ["{shed.notify}"]', ""))
+        for _ in range(2):
+            turns.reload()
+            assert farm.watches["a"] is before and not farm.watches["c"].spec.notify
+            assert "notification URLs of a, where a print is running" in farm.events.problems["notify"]
+        wait_for("the idle printer's", goodbyes)
+        shed.printers["a"].become("finished")
+        turns.until(lambda: not farm.watches["a"].spec.notify)
+        assert not farm.events.problems
+    assert goodbyes() == [f"Farm.toml has lost the notification URLs of {name}" for name in "ca"]
+    assert sum("has lost the notification" in str(event) for event in events) == 2
 
-    can_start, tries = True, []
-    monkeypatch.setattr(shards, "_WATCHES_A_SHARD", 2)
-    monkeypatch.setattr(shards, "_RETRY_SECONDS", 0)
-    farm = shards.ShardedFarm(read_farm(shed.write(a=FOOD, b=[], c=[])), lambda *_: None, command)
-    with contextlib.closing(farm):
-        turns, can_start = Turns(farm), False
-        turns.until(lambda: farm.review().printing == {"a": True, "b": False})
-        assert process_of("a") is process_of("c")
-        process_of("a").kill()
-        turns.until(lambda: shed.told() and len(tries) > 5)
-        assert farm.review().has_pulse  # it is being cured from here
 
-        shed.write(a=[], b=[])
+def test_other_notification_urls_are_the_owners_choice_and_apply_at_once(shed):
+    with running_farm(shed.write(a=[])) as (farm, turns):
+        shed.write(a=[f'notify = ["{shed.notify}/new"]'])
         turns.reload()
-        assert "reload" not in farm.events.problems and "food for a" in farm.events.problems["material"]
-        assert [spec.is_food for spec in farm.farm.specs] == [True, False] and shed.told() == ["a"]
-        shed.write(a=FOOD, b=[])
+        assert farm.watches["a"].spec.notify == (f"{shed.notify}/new",) and not farm.events.problems
+        turns.until(lambda: farm.printing)
+        shed.write(a=[])  # its own line is cut off, and the defaults are somebody else's phone
         turns.reload()
-        can_start = True
-        turns.until(lambda: not farm.events.problems and farm.review().printing == {"a": True, "b": False})
-        assert [shard.names for shard in farm._shards] == [{"a"}, {"b"}]
+        assert farm.watches["a"].spec.notify == (f"{shed.notify}/new",) and "notify" in farm.events.problems
 
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                farm._shards[1], "answer", lambda _, real=farm._shards[1].answer: replace(real(60), has_pulse=False)
-            )
-            assert not farm.review().has_pulse
 
-        can_start, stopped = False, process_of("b")
-        stopped.send_signal(signal.SIGSTOP)
-        next(shard for shard in farm._shards if "b" in shard.names).answer(0)  # as once its 30 s are over
-        turns.until(lambda: shed.told("crashed or hangs") == ["a", "b"])
-        assert stopped.poll() is not None
-    assert shed.told("was stopped") == ["a"]
+def test_a_hang_up_is_not_lost_while_a_watch_is_down_or_the_file_is_being_applied(shed, monkeypatch):
+    def start(spec, *arguments, **options):
+        tries.append(spec.hook_command)
+        if len(tries) == 1:
+            shed.write(c=['hook_command = "second"'])
+            reload.set()
+            raise EdgeinferError("the disk is full")
+        stop.set()
+        return starting.start(spec, *arguments, **options)
+
+    tries, stop, reload = [], threading.Event(), threading.Event()
+    monkeypatch.setattr(runner, "_STEP_SECONDS", 0)
+    with running_farm(shed.write(c=[])) as (farm, turns):
+        monkeypatch.setattr(running, "start", start)
+        shed.write(c=['hook_command = "first"'])
+        reload.set()
+        (thread := threading.Thread(target=turns.run, args=(stop, reload), daemon=True)).start()
+        thread.join(60)
+        assert (tries, list(farm.watches), farm.events.problems) == (["first", "second"], ["c"], {})
 
 
 @pytest.mark.parametrize(("in_a_farm", "ending"), [(False, signal.SIGINT), (True, signal.SIGTERM)])
@@ -221,20 +211,20 @@ def test_stopping_tells_the_phone_and_until_then_systemd_is_fed(shed, systemd, t
 
 
 def test_a_farm_feeds_systemd_only_while_every_watch_has_a_pulse(shed, systemd, monkeypatch):
-    monkeypatch.setattr(running, "PULSE_SECONDS", 0)
-    with one_process(shed.write(a=[], c=[])) as (farm, turns):
+    monkeypatch.setattr(watchdog, "PULSE_SECONDS", 0)
+    with running_farm(shed.write(a=[], c=[])) as (farm, turns):
         pulses = []
         for name, watch in farm.watches.items():
             watch.pulse = lambda name=name: pulses.append(name) or name == "c"
-        turns.reload()
-        wait_for("the reload's end", lambda: USUAL in systemd)
-        turns.reload()
-        wait_for("the next one's", lambda: systemd.count(USUAL) == 2)
+        for _ in range(2):
+            turns.reload()
+            turns.step()
+        wait_for("the reloads' ends", lambda: systemd.count(USUAL) == 2)
         assert systemd[-4:] == [LONG, USUAL] * 2 and pulses == ["a", "c"] * 2
 
         shed.printers["a"].become("finished")
         shed.write()
-        turns.until(lambda: not farm.review().printing)
+        turns.until(lambda: not farm.printing)
         turns.reload()
         turns.until(lambda: systemd[-1] == FED)
         assert not farm.watches
@@ -263,21 +253,3 @@ def test_an_older_unit_and_a_child_process_send_nothing(systemd, monkeypatch):
                 watchdog.feed()
     watchdog.feed()
     assert wait_for("ours", lambda: systemd) == [FED]
-
-
-def test_shards_tell_of_their_prints_when_the_first_process_is_killed(shed, systemd):
-    filler = [f'[watch.p{number}]\nsource = "{shed.camera.url}"' for number in range(30)]
-    with Running("watch", "--config", shed.write(a=[], b=[], c=filler), "--json") as farm:
-        wait_for("the prints", lambda: len(farm.named("printer")) == 3 and FED in systemd)
-        children = psutil.Process(farm.process.pid).children()
-        farm.process.kill()
-        assert len(children) == 2
-        wait_for("them to end", lambda: all(map(has_ended, children)))
-    assert shed.told() == ["a", "b"]
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
