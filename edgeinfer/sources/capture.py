@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import math
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,9 +16,10 @@ import numpy as np
 from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import require_camera_size
-from edgeinfer.sources.stream import Frames
+from edgeinfer.sources.stream import FellBehind, Frames
 from edgeinfer.web import TIMEOUT_SECONDS, redacted
 
+MOST_LAG_SECONDS = 5.0
 _IN_USE = (
     "if OctoPrint's or another streamer holds it, give its snapshot URL, such as http://127.0.0.1:8080/?action=snapshot"
 )
@@ -75,7 +79,22 @@ def video_frames(path: Path, every: float) -> Iterator[tuple[int, float, Frame]]
         raise EdgeinferError(f"{path} is not a video, or is damaged")
 
 
+class _Lag:
+    """How much further a stream's timestamps are behind the clock than they have been at best."""
+
+    def __init__(self) -> None:
+        self._stamp, self._least, self._lag = 0.0, math.inf, 0.0
+
+    def of(self, stamp: float, now: float) -> float:
+        """Timestamps that stand still or start again say nothing new of it."""
+        if stamp != self._stamp:
+            self._least = min(self._least, now - stamp) if stamp > self._stamp else now - stamp - self._lag
+            self._stamp, self._lag = stamp, now - stamp - self._least
+        return self._lag
+
+
 def rtsp_frames(url: str) -> Frames:
+    """TCP loses nothing, so behind a slow network or decoder the frames queue up, and each is older than the last."""
     cv2 = _opencv("RTSP")
     limits = [
         cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
@@ -84,7 +103,12 @@ def rtsp_frames(url: str) -> Frames:
         TIMEOUT_SECONDS * 1000,
     ]
     capture = cv2.VideoCapture(url, cv2.CAP_FFMPEG, [*limits, cv2.CAP_PROP_N_THREADS, 1])
-    yield from _grabbing(cv2, capture, f"{redacted(url)} sends no video: check its address and login")
+    lag, shown = _Lag(), redacted(url)
+    with contextlib.closing(_grabbing(cv2, capture, f"{shown} sends no video: check its address and login")) as frames:
+        for frame in frames:
+            if lag.of(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, time.monotonic()) > MOST_LAG_SECONDS:
+                raise FellBehind(f"{shown} falls behind, since the network or this computer is too slow for its stream")
+            yield frame
 
 
 def v4l2_frames(device: str) -> Frames:

@@ -6,7 +6,7 @@ import contextlib
 import fcntl
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from edgeinfer.errors import EdgeinferError, one_line
@@ -15,8 +15,9 @@ BY_ID = Path("/dev/v4l/by-id")
 _SUFFIX = "-video-index0"  # a camera's other nodes carry metadata
 _GET, _SET = 0xC008561B, 0xC008561C  # VIDIOC_G_CTRL and VIDIOC_S_CTRL
 _CONTROL = struct.Struct("Ii")
+EXPOSURE = "exposure"
 # The switch, its value for manual, its values for automatic, and the level. Most webcams know only aperture priority.
-_PARTS = {"focus": (0x009A090C, 0, (1,), 0x009A090A), "exposure": (0x009A0901, 1, (3, 0), 0x009A0902)}
+_PARTS = {"focus": (0x009A090C, 0, (1,), 0x009A090A), EXPOSURE: (0x009A0901, 1, (3, 0), 0x009A0902)}
 
 
 def usb_cameras() -> list[Path]:
@@ -27,11 +28,19 @@ def name_of(device: str) -> str:
     return device.removeprefix("usb-").removesuffix(_SUFFIX).replace("_", " ")
 
 
+def is_automatic(device: Path, part: str) -> bool:
+    switch, manual, _, _ = _PARTS[part]
+    with _opened(device) as camera, contextlib.suppress(OSError):
+        return _call(camera, _GET, switch) != manual
+    return False
+
+
 def lock(device: Path, levels: dict[str, int] | None = None) -> dict[str, int]:
-    """At these levels, or where they are now. Returns those that it has: a C270, for one, has a fixed focus."""
+    """These parts at these levels, or all where they are now. Returns those that it has: a C270's focus is fixed."""
     locked = {}
     with _opened(device) as camera:
-        for part, (switch, manual, _, level) in _PARTS.items():
+        for part in levels or _PARTS:
+            switch, manual, _, level = _PARTS[part]
             with contextlib.suppress(OSError):
                 wanted = (levels or {}).get(part, _call(camera, _GET, level))
                 _call(camera, _SET, switch, manual)
@@ -42,9 +51,9 @@ def lock(device: Path, levels: dict[str, int] | None = None) -> dict[str, int]:
     return locked
 
 
-def unlock(device: Path) -> None:
+def unlock(device: Path, parts: Iterable[str] = _PARTS) -> None:
     with _opened(device) as camera:
-        for switch, _, automatic, _ in _PARTS.values():
+        for switch, _, automatic, _ in (_PARTS[part] for part in parts):
             for value in automatic:
                 with contextlib.suppress(OSError):
                     _call(camera, _SET, switch, value)

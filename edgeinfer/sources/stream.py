@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
 from collections.abc import Callable, Generator
 
@@ -10,9 +11,14 @@ from edgeinfer.errors import EdgeinferError, one_line
 from edgeinfer.sources.frames import Frame
 
 STALL_SECONDS = 10.0
+_log = logging.getLogger(__name__)
 
 Frames = Generator[Frame | Callable[[], Frame], None, None]
 """A frame that costs work to fetch comes as a function, called only while somebody waits."""
+
+
+class FellBehind(EdgeinferError):
+    """What the stream now gives is old. A new connection begins at the present."""
 
 
 def first_frame_seconds() -> float:
@@ -60,6 +66,13 @@ class Stream:
         self._reader: _Reader | None = None
 
     def newest(self) -> Frame:
+        try:
+            return self._newest()
+        except FellBehind as error:
+            _log.info("%s, so it is connected again", error)
+            return self._newest()
+
+    def _newest(self) -> Frame:
         patience = STALL_SECONDS if self._reader else first_frame_seconds()
         reader = self._reader = self._reader or _Reader(self._connect(), self._name)
         with reader.changed:

@@ -94,7 +94,8 @@ class PrintWatch(Handle):
         self._concerns = Concerns(printer, clock, self._hear_concerns) if printer else None
         if concerns := self._concerns:
             state.on_print = lambda began: concerns.check(print_began=began)
-        self._links, self._has_page, self._locks = Links(self.name, history), False, CameraLocks(history, events)
+        self._links, self._has_page = Links(self.name, history), False
+        self._locks = CameraLocks(history, events, self._loops)
         self._is_replay, self._scores = is_recording(spec.source or ""), list[float | None]()
         self._announced: dict[str, Any] = {}
         self._published = state.conclude()

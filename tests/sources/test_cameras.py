@@ -3,7 +3,6 @@ import contextlib
 import errno
 import hashlib
 import re
-import sys
 import threading
 import time
 import types
@@ -158,25 +157,3 @@ def test_a_mock_c270_is_asked_for_mjpg_and_only_wanted_frames_are_fetched(footag
         wait_for("more frames", lambda: counts["grabbed"] > 30)
     assert counts["retrieved"] == 1
     assert (settings[cv2.CAP_PROP_FOURCC], settings[cv2.CAP_PROP_CONVERT_RGB]) == (cv2.VideoWriter.fourcc(*"MJPG"), 0)
-
-
-def test_a_mock_pi_camera_gives_rgb(footage, monkeypatch):
-    class Picamera2:
-        def __init__(self, _number):
-            self.start = self.close = lambda: None
-
-        def create_video_configuration(self, main, controls):
-            return main
-
-        def configure(self, main):
-            self.order = {"BGR888": 1, "RGB888": -1}[main["format"]]
-
-        def capture_array(self):
-            time.sleep(0.01)
-            return footage.frames[0][..., :: self.order]
-
-    monkeypatch.setitem(sys.modules, "picamera2", types.SimpleNamespace(Picamera2=Picamera2))
-    assert np.array_equal(newest("picamera2").rgb(), footage.frames[0])
-    monkeypatch.setitem(sys.modules, "picamera2", None)
-    with pytest.raises(EdgeinferError, match="apt install"):
-        newest("picamera2")

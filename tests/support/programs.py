@@ -16,5 +16,9 @@ def program(name):
     return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin") or missing(name)
 
 
+def rig_program(rig, name):
+    return str(ROOT / ".rigs" / rig / "bin" / name) if (ROOT / ".rigs" / rig / "ready").exists() else missing(rig)
+
+
 def rig_python(name):
-    return str(ROOT / ".rigs" / name / "bin/python") if (ROOT / ".rigs" / name / "ready").exists() else missing(name)
+    return rig_program(name, "python")

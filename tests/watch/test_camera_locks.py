@@ -1,37 +1,91 @@
+import contextlib
 import errno
 import struct
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from edgeinfer_export.demo.loopback import wait_for
 
 from edgeinfer import EdgeinferError
+from edgeinfer.printers.base import IDLE, PRINTING
 from edgeinfer.sources import controls
-from tests.support.simulation import Simulation
+from edgeinfer.sources.frames import Frame
+from edgeinfer.watch import camera_locks
+from tests.support.watching import Rig
+
+# The numbers are those of linux/v4l2-controls.h.
+MODE, EXPOSURE, AUTOFOCUS, FOCUS = 0x009A0901, 0x009A0902, 0x009A090C, 0x009A090A
+MANUAL, AUTOMATIC, DEVICE = 1, 3, "usb-046d_C270-video-index0"
 
 
-def test_a_cameras_exposure_is_locked_and_locked_again_after_it_lost_power(model, tmp_path, monkeypatch):
-    """A stand-in for a C270, whose focus is fixed. The numbers are those of linux/v4l2-controls.h."""
-    mode, exposure, device = 0x009A0901, 0x009A0902, "usb-046d_C270-video-index0"
-    camera = {mode: 3, exposure: 166}
+@pytest.fixture
+def webcam(model, tmp_path, monkeypatch):
+    """A stand-in whose picture is right at the exposure `suited`, watched at an interval of an hour."""
 
     def ioctl(_, request, packed):
         control, value = struct.unpack("Ii", packed)
         is_write = request == 0xC008561C
-        if control not in camera or (is_write and (value not in (1, 3) if control == mode else camera[mode] != 1)):
+        is_refused = {MODE: value not in (MANUAL, AUTOMATIC), EXPOSURE: levels[MODE] != MANUAL}.get(control)
+        if control not in levels or (is_write and is_refused):
             raise OSError(errno.EINVAL, "")
-        camera[control] = value if is_write else camera[control]
-        return struct.pack("Ii", control, camera[control])
+        levels[control] = value if is_write else levels[control]
+        return struct.pack("Ii", control, levels[control])
 
+    def newest():
+        gain = levels[EXPOSURE] / webcam.suited if levels[MODE] == MANUAL else 1
+        return Frame(np.full((60, 80, 3), min(255, 110 * gain), np.uint8))
+
+    def set_printer(state):
+        rig.printer.state = state
+        rig.read()
+
+    levels = {MODE: AUTOMATIC, EXPOSURE: 166}
     monkeypatch.setattr(controls.fcntl, "ioctl", ioctl)
     monkeypatch.setattr(controls, "BY_ID", tmp_path)
-    (tmp_path / device).touch()
-    (watch := Simulation(model, tmp_path)).api.answer("lock_camera", device=device, locked=True)
-    assert watch.live()["usb_cameras"] == [{"device": device, "name": "046d C270", "locked": True}]
-    camera |= {mode: 3, exposure: 20}
-    watch.printer.start()
-    watch.run(2)
-    wait_for("the lock", lambda: camera == {mode: 1, exposure: 166})
-    watch.api.answer("lock_camera", device=device, locked=False)
-    assert camera[mode] == 3
+    monkeypatch.setattr(camera_locks, "_SETTLING_SECONDS", 0)
+    (tmp_path / DEVICE).touch()
+    rig = Rig(model, tmp_path, interval=3600)
+    rig.loop.camera._camera = SimpleNamespace(newest=newest, close=lambda: None)
+    webcam = SimpleNamespace(levels=levels, suited=170, watch=rig.watch, set_printer=set_printer)
+    set_printer(IDLE)
+    rig.watch._spawn(lambda: rig.loop.run(rig.watch.stop), patient=True, delay=0)
+    with contextlib.closing(rig):
+        yield webcam
+
+
+def locked(webcam):
+    return [(one["name"], one["locked"]) for one in webcam.watch.command("camera_locks")]
+
+
+def test_a_cameras_exposure_is_locked_and_locked_again_after_it_lost_power(webcam):
+    webcam.watch.command("lock_camera", DEVICE, True)
+    assert locked(webcam) == [("046d C270", "exposure")]  # its focus is fixed
+    webcam.levels |= {MODE: AUTOMATIC, EXPOSURE: 20}
+    webcam.set_printer(PRINTING)
+    assert webcam.watch._locks._queue.flush(60) and webcam.levels == {MODE: MANUAL, EXPOSURE: 166}
+    webcam.watch.command("lock_camera", DEVICE, False)
+    assert (webcam.levels[MODE], locked(webcam)) == (AUTOMATIC, [("046d C270", "")])
     with pytest.raises(EdgeinferError, match="not plugged in"):
-        watch.api.answer("lock_camera", device="history.sqlite", locked=True)
+        webcam.watch.command("lock_camera", "history.sqlite", True)
+
+
+@pytest.mark.parametrize(("suited", "way", "printer"), [(600, "darker", IDLE), (40, "brighter", PRINTING)])
+def test_an_exposure_lock_that_changes_the_brightness_is_undone_and_the_focus_stays(webcam, suited, way, printer):
+    webcam.set_printer(printer)
+    webcam.suited, webcam.levels[AUTOFOCUS], webcam.levels[FOCUS] = suited, 1, 30
+    with pytest.raises(EdgeinferError, match=f"made its picture {way}.*focus is locked"):
+        webcam.watch.command("lock_camera", DEVICE, True)
+    assert (webcam.levels[MODE], webcam.levels[AUTOFOCUS], locked(webcam)) == (AUTOMATIC, 0, [("046d C270", "focus")])
+    webcam.set_printer(IDLE)
+    webcam.levels[AUTOFOCUS] = 1
+    webcam.set_printer(PRINTING)
+    assert webcam.watch._locks._queue.flush(60) and (webcam.levels[MODE], webcam.levels[AUTOFOCUS]) == (AUTOMATIC, 0)
+
+
+def test_a_level_from_the_day_is_not_forced_on_the_night(webcam):
+    webcam.watch.command("lock_camera", DEVICE, True)
+    webcam.levels[MODE], webcam.suited = AUTOMATIC, 900
+    webcam.set_printer(PRINTING)
+    assert "darker" in wait_for("the problem", lambda: webcam.watch.events.problems.get("camera lock"))
+    assert webcam.levels[MODE] == AUTOMATIC

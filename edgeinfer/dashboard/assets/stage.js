@@ -57,7 +57,7 @@ export function stage(api, may, after) {
     const remove = ([kind, box, label]) => action(`Remove ${label.toLowerCase()}`, () => api.post("areas", {kind, box, remove: true}), {told, after, kind: "plain"});
     const lock = ({device, name, locked}) =>
         h("div.row.spread",
-            h("p.quiet", `${name}: focus and exposure are ${locked ? "locked" : "automatic"}.`),
+            h("p.quiet", locked ? `${name} has its ${locked} locked.` : `${name}: focus and exposure are automatic.`),
             action(locked ? "Unlock them" : "Lock them", () => api.post("camera-lock", {device, locked: !locked}), {told, after}));
 
     root.show = async (now) => {
