@@ -55,6 +55,6 @@ with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as cleanup:
         f"{args.watches} watches all heard within {all_heard - began:.0f} s, and {len(dropped)} dropped off; "
         f"at most {most[4]:.0f} of {LIMIT} open files, {most[3]:.0f} threads and {most[2]:.0f} MB; "
         f"all wills within {time.monotonic() - killed:.1f} s of a kill",
-        *sorted(farm.problems),
+        *sorted(set(farm.problems)),
         sep="\n  ",
     )

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from edgeinfer.detect.cadence import SLOW
 from edgeinfer.detect.judge import Verdict
 from edgeinfer.watch.pace import Pace
 
@@ -35,7 +36,7 @@ class Schedule:
         self._slowdown: float | None = None
         self._frames: deque[tuple[float, bool]] = deque()  # when each was judged, and whether late
         self._late_frames, self._late_at = "", -math.inf
-        self._slow_looks, self._slow_looks_at = "", -math.inf
+        self._slow_looks_at = -math.inf
 
     def pace(self) -> SharedPace:
         self._paces.add(pace := SharedPace(self))
@@ -89,12 +90,10 @@ class Schedule:
             self._late_frames = "many frames are judged late" if are_many_late else ""
         if self._slowdown or are_many_late:
             self._late_at = now
-        if slow_looks := next((pace.slow_looks for pace in active if pace.slow_looks), None):
-            self._slow_looks, self._slow_looks_at = slow_looks, now
-        elif now - self._slow_looks_at >= _REMEMBERED_SECONDS:
-            self._slow_looks = ""
+        if any(pace.has_slow_looks for pace in active):
+            self._slow_looks_at = now
         overload = self._late_frames and f"this host is overloaded: {self._late_frames}"
-        return "; ".join(filter(None, (overload, self._slow_looks))) or None
+        return "; ".join(filter(None, (overload, SLOW * (now - self._slow_looks_at < _REMEMBERED_SECONDS)))) or None
 
     def _are_many_late(self, now: float) -> bool:
         with self._lock:
@@ -110,7 +109,7 @@ class SharedPace(Pace):
         self._schedule = schedule
         self._turns: deque[float] = deque(maxlen=_TURNS_AVERAGED)  # seconds of work, for each frame
         self._worked = self._wanted = self._last = 0.0
-        self.slow_looks: str | None = None
+        self.has_slow_looks = False
 
     @property
     def is_crowded(self) -> bool:
@@ -135,11 +134,9 @@ class SharedPace(Pace):
         self._schedule.note_frame(seconds > max(_LATE_BY * interval, _LEAST_DELAY))
 
     def take_over_slowness(self, verdict: Verdict) -> Verdict:
-        if verdict.cannot_see:
-            return verdict
-        self.slow_looks = next((words for words in verdict.troubles.values() if "look comes" in (words or "")), None)
-        own = {part: None if words == self.slow_looks else words for part, words in verdict.troubles.items()}
-        return replace(verdict, troubles=own) if self.slow_looks else verdict
+        self.has_slow_looks = SLOW in verdict.troubles.values()
+        own = {part: None if words == SLOW else words for part, words in verdict.troubles.items()}
+        return replace(verdict, troubles=own) if self.has_slow_looks else verdict
 
     def is_active(self, now: float) -> bool:
         return bool(self._turns) and now - self._last < 2 * self._wanted * self._schedule.stretch + 5

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 from edgeinfer_export.demo.loopback import wait_for
 
+from edgeinfer.detect.cadence import SLOW
 from edgeinfer.detect.judge import Verdict
 from edgeinfer.farm import schedule as module
 from edgeinfer.farm.schedule import Schedule
@@ -11,8 +12,6 @@ from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.frames import Frame
 from edgeinfer.watch import loop
 from edgeinfer.watch.cameras import NamedCamera
-
-SLOW = "the second look comes less often"
 
 
 def test_turns_are_given_in_the_order_that_they_were_asked_for():
