@@ -58,7 +58,7 @@ $(VENV)/bin/uv: | $(VENV)/bin/python
 # PyTorch comes through pip, which may have been told where a build for the processor alone is. uv then keeps that one.
 $(VENV)/dev-ready: $(DECLARED) | $(VENV)/bin/uv
 	$(PIP) --no-compile --no-deps torch==2.13.0
-	$(UV) pip install --python $(VENV) torch==2.13.0 -e '.[dev]'
+	$(UV) pip install --python $(VENV) --reinstall-package edgeinfer torch==2.13.0 -e '.[dev]'
 	touch $@
 
 # Other programs that the tests run, each in an environment of its own. The two OctoPrints have nothing heavy,
