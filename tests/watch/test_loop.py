@@ -7,6 +7,7 @@ import pytest
 from edgeinfer_export.demo.loopback import wait_for
 
 import edgeinfer
+from edgeinfer.detect.cadence import SLOW
 from edgeinfer.detect.freshness import Freshness
 from edgeinfer.detect.growth import ClogCheck
 from edgeinfer.sources.frames import Frame
@@ -71,7 +72,7 @@ def test_a_busy_farm_stretches_the_second_look_and_the_owner_is_told(model, tmp_
     rig, farm = with_camera(Rig(model, tmp_path, interval=0.01)), SimpleNamespace(stretch=3)
     rig.loop.pace.interval = lambda wanted: wanted * farm.stretch
     rig.watch._spawn(lambda: rig.loop.run(rig.watch.stop), patient=True, delay=0)
-    assert "the farm is busy" in wait_for("the problem", lambda: rig.watch.events.problems.get("second look"))
+    assert wait_for("the problem", lambda: rig.watch.events.problems.get("second look")) == SLOW
     farm.stretch = 1
     wait_for("the recovery", lambda: "second look" not in rig.watch.events.problems)
 
