@@ -69,7 +69,7 @@ class PlacingApi:
 
     def preview(self, taps: Any, bed: str, bounds: Any, head: Any) -> dict[str, Any]:
         """Of these taps or, with none, of the stored placement. Nothing is stored."""
-        watch = self._watch.snapshot()
+        watch, bounds = self._watch.snapshot(), _numbers(bounds, 4)
         placement = self._fitted(watch, taps, bed) if taps else watch.expectation.placement
         if placement is None:
             return {"grid": [], "outlines": []}
@@ -80,7 +80,7 @@ class PlacingApi:
             head = design.head_at(position).tolist()
         return {
             "error": placement.error,
-            "grid": _grid(placement, _numbers(bounds, 4), head) if can_draw else [],
+            "grid": _grid(placement, bounds, head) if can_draw else [],
             "outlines": outlines(design, placement, position, head) if design and can_draw else [],
         }
 

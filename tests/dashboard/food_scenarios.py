@@ -25,7 +25,7 @@ from tests.support.klipper import KlipperRig, until
 from tests.support.pages import go, section
 
 pytestmark = pytest.mark.long
-ROOM, SECONDS, FILE, REACH = 1000013, 100, "star.gcode", 40
+ROOM, SECONDS, FILE, REACH = 1000012, 100, "ring.gcode", 25
 CORNERS = MIDDLE + REACH * np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
 NOTE = '=30% cocoa, "dark" <b id=injected>'
 
@@ -138,7 +138,7 @@ def test_the_camera_is_placed_after_a_mistake_and_the_printer_is_not_moved(page,
     tap(page, (0.5, 0.5))
     expect(page.locator(".bad")).to_contain_text("Give the nozzle's position first")
     page.get_by_label("It stays still").check()
-    for edge, value in {"left": "75,0", "right": "155 mm", "front": "75", "back": "155"}.items():
+    for edge, value in {"left": "90,0", "right": "140 mm", "front": "90", "back": "140"}.items():
         page.get_by_label(f"of the {edge} edge").fill(value)
     for at in (1, 0, 3, 2):  # as somebody would who stands behind the printer
         tap(page, scene.seen(CORNERS[at]))
@@ -202,7 +202,7 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
     page.get_by_label("Recipe of run 1").press("Enter")
     expect(page.get_by_text("Saved.")).to_be_visible()
     go(page, "Live")
-    expect(page.locator(".compared")).to_contain_text("compared with star, which only warns")
+    expect(page.locator(".compared")).to_contain_text("compared with ring, which only warns")
     page.goto("about:blank")
     assert kitchen.await_rest() == "complete"
     page.goto(kitchen.url)
@@ -215,8 +215,8 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
 
 def test_a_run_that_slumps_is_paused_without_heat(page, kitchen):
     go(page, "Live")
-    kitchen.start(b"; sliced again, to the same moves\n" + kitchen.gcode, "star copy.gcode", fault="slump", onset=0.45)
-    expect(page.locator(".compared")).to_have_text("This print is compared with star.")
+    kitchen.start(b"; sliced again, to the same moves\n" + kitchen.gcode, "ring copy.gcode", fault="slump", onset=0.45)
+    expect(page.locator(".compared")).to_have_text("This print is compared with ring.")
     assert kitchen.await_rest() == "paused"
     expect(page.locator(".outlook")).to_contain_text("edgeinfer has paused the print.")
     assert kitchen.get("live")["alerts"][0]["progress"] > 0.45
@@ -245,14 +245,14 @@ def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
     assert [float(run["height_percent"]) for run in (first, second)] == pytest.approx([100, 100], abs=10)
     assert slumped["outline_percent"] == "" or float(slumped["outline_percent"]) > 2 * float(first["outline_percent"])
     page.get_by_role("link", name="Run 3").click()
-    expect(page.get_by_text("It was compared with star.")).to_be_visible()
+    expect(page.get_by_text("It was compared with ring.")).to_be_visible()
     audit(page, "food-print")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export").click()
     with zipfile.ZipFile(download.value.path()) as export:
         record = json.loads(export.read("record.json"))
         *_, frame = csv.DictReader(export.read("frames.csv").decode().splitlines())
-    assert (record["model"], record["job_compared"], record["settings"]["hold"]) == ("con4vit-food", "star", 60)
+    assert (record["model"], record["job_compared"], record["settings"]["hold"]) == ("con4vit-food", "ring", 60)
     assert all(frame[column] for column in ("progress", "first look", "job", "design"))
 
 

@@ -126,6 +126,7 @@ def test_bad_bodies_are_refused_in_words(served, camera):
         "part",
         "device",
         "search",
+        *("key", "note", "taps", "bed", "bounds", "head"),
     ]
     before = client.file.read_text()
     for route in [

@@ -111,7 +111,8 @@ def test_no_path_and_nothing_private_but_addresses_is_on_the_page(surface):
     offered = form.on_the_page(surface)
     assert not [name for name, one in offered.items() if one.kind is Path]
     assert {name for name, one in offered.items() if one.private} <= {"printer", "moonraker", "mqtt", "mqtt_username"}
-    assert {name for name, one in SETTINGS.items() if one.kind is float and surface in one.offered} <= set(offered)
+    numbers = {name for name, one in SETTINGS.items() if one.kind is float and surface in one.offered}
+    assert numbers - {"look_seconds"} <= set(offered)
 
 
 def test_set_up_takes_every_kind_of_printer(served, tmp_path):

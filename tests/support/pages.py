@@ -278,7 +278,7 @@ class PageTests:
             page.get_by_role("link", name="Export").click()
         assert download.value.suggested_filename.endswith(f"-{record['id']}.zip")
         with zipfile.ZipFile(download.value.path()) as export:
-            assert re.search(r"\n[\d.]+,\r\n", export.read("scores.csv").decode())  # the gap
+            assert re.search(r"\n[\d.]+,+\r\n", export.read("scores.csv").decode())  # the gap
             assert sum(name.endswith(".jpg") for name in export.namelist()) == len(record["frames"]) + 1
         page.get_by_role("link", name="Teach from it").click()
         button(page, "Teach from 1 marked print").click()
