@@ -10,7 +10,9 @@ from edgeinfer_export.render.gcode import GcodePrint, gcode_of_job
 
 from edgeinfer.design.placing import place_camera
 from edgeinfer.design.reading import read_design
+from edgeinfer.detect.picture import why_unusable
 from edgeinfer.printers.base import PRINTING, PrinterStatus
+from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
 
 JOB_SECONDS, INTERVAL, FILE = 720, 10, "job.gcode"
@@ -39,13 +41,21 @@ def shots(scene, size, seconds=JOB_SECONDS, interval=INTERVAL, first=0.0, lastin
     return frames
 
 
-def film(job, run, fault=None, onset=0.0, lasting=np.inf, *, sag=0.0, part_of=None, seconds=JOB_SECONDS, interval=INTERVAL):
+def film(job, run, fault=None, onset=0.0, lasting=np.inf, *, sag=0.0, seconds=JOB_SECONDS, interval=INTERVAL):
     def make():
-        code = gcode(part_of or job, seconds)
+        code = gcode(job, seconds)
         scene = GcodePrint(code, job, run, fault, onset=onset, sag=sag)
         return shots(scene, len(code), seconds, interval, onset, lasting)
 
-    return kept(f"{job}-{run}-{fault}-{lasting}-{sag}-{part_of}-{seconds}", make)
+    return kept(f"{job}-{run}-{fault}-{lasting}-{sag}-None-{seconds}", make)
+
+
+def watched(replay, frames):
+    """Each alert, with its frame's number. Frames that a watch would not judge are left out."""
+    for number, (seconds, status, picture) in enumerate(frames):
+        frame = Frame(Frame(picture).rgb())
+        if not why_unusable(frame.rgb()) and (alert := replay.see(frame, seconds, status)):
+            yield number, alert
 
 
 def known(job, seconds=JOB_SECONDS):

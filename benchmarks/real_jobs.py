@@ -2,7 +2,7 @@
 
 python -m benchmarks.real_jobs DATA [SPLIT]
 
-No print was filmed twice, so a job is learned from a print's own frames and shown the others. Both have the same
+Here a job is learned from a print's own frames and shown the others. Both have the same
 light and the same part: this can find false pauses, and cannot show that there are none.
 """
 
@@ -13,13 +13,17 @@ from pathlib import Path
 from edgeinfer_export.datasets import prints_beside
 from edgeinfer_export.evaluation.replay import CheckReplay
 
+from benchmarks.food_runs import FILE
 from benchmarks.repeated_jobs import UPSETS, learned, signals, upset
 from edgeinfer.detect.growth import ClogCheck
 from edgeinfer.detect.repeat import RepeatCheck
 from edgeinfer.errors import EdgeinferError
+from edgeinfer.printers.base import PRINTING, PrinterStatus
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.sources.opening import TIMELAPSE_SECONDS, replay
 from edgeinfer.teach.jobs import MAX_FRAMES, MIN_FRAMES
+
+_UNTOLD = PrinterStatus(PRINTING, file=FILE)
 
 
 def clogged(frames):
@@ -41,7 +45,7 @@ def as_a_job(frames):
     half, told, recognised = len(rest) // 2, [], False
     for has_progress in (True, False):
         check = CheckReplay(RepeatCheck(), bold)
-        told.append(words(signals(check, rest, has_progress)))
+        told.append(words(signals(check, rest if has_progress else [(at, _UNTOLD, jpeg) for at, _, jpeg in rest])))
         recognised |= check.check.may_pause
     upsets = [
         name
@@ -62,6 +66,9 @@ for whole in prints_beside(Path(sys.argv[1])):
     if whole.split == (sys.argv[2:] or ["dev"])[0] and not whole.defect:
         each = whole.seconds_per_frame or TIMELAPSE_SECONDS
         jpegs = [encode_jpeg(frame.rgb(), 640, 95) for _, _, frame in replay(whole.path, each)]
-        frames = [(at * each, (at + 0.5) / len(jpegs), jpeg) for at, jpeg in enumerate(jpegs)]
+        frames = [
+            (at * each, replace(_UNTOLD, progress=int(100 * (at + 0.5) / len(jpegs)) / 100), jpeg)
+            for at, jpeg in enumerate(jpegs)
+        ]
         clog = " | ".join(words(signals(CheckReplay(ClogCheck()), shown)) for shown in (frames, clogged(frames)))
         print(f"| {whole.path.name} | {clog} | {as_a_job(frames)} |", flush=True)

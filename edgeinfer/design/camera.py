@@ -88,7 +88,9 @@ def seen_from(pose: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndar
     # With a row for each axis, since NumPy is slow along rows of three.
     seen = turned.astype(kind) @ points.swapaxes(-1, -2) - (turned @ pose[..., PLACE, None]).astype(kind)
     depth = seen[..., 2, :]
-    xy = seen[..., :2, :] * (np.exp(pose[..., LOG_FOCAL, None]).astype(kind) / np.maximum(depth, _NEAREST))[..., None, :]
+    xy = (
+        seen[..., :2, :] * (np.exp(pose[..., LOG_FOCAL, None]).astype(kind) / np.maximum(depth, _NEAREST))[..., None, :]
+    )
     # Unlike a polynomial, this never folds what is far outside back into the picture.
     bent = 1 + 2 * pose[..., BARREL, None].astype(kind) * (xy[..., 0, :] ** 2 + xy[..., 1, :] ** 2)
     return (xy / np.sqrt(np.maximum(bent, 0.3))[..., None, :]).swapaxes(-1, -2), depth

@@ -73,10 +73,21 @@ class Fitted:
     """For each sample of the contour, the pixels outwards to the material's edge. NaN where there is none."""
     slopes: np.ndarray
 
+    @property
+    def scatter(self) -> float:
+        """The mean pixels between the contour and the material's edge."""
+        found = np.abs(self.offsets[np.isfinite(self.offsets)])
+        return float(np.minimum(found, 3).mean()) if len(found) else 3.0
+
 
 def fitted(
-    projector: Projector, prior: Belief, start: np.ndarray, numbers: np.ndarray, cues: Cues,
-    drawn_at_start: Silhouette | None, rounds: int,
+    projector: Projector,
+    prior: Belief,
+    start: np.ndarray,
+    numbers: np.ndarray,
+    cues: Cues,
+    drawn_at_start: Silhouette | None,
+    rounds: int,
 ) -> Fitted:
     """Each round draws the silhouette anew."""
     guess, covariance = start, prior.covariance
@@ -84,7 +95,14 @@ def fitted(
         silhouette = drawn_at_start if drawn_at_start and guess is start else projector.silhouette(guess, numbers)
         contour = projector.contour(guess, silhouette, cues.usable)
         if len(contour.numbers) < 12:
-            return Fitted(prior, silhouette, contour, 0, np.full(len(contour.numbers), np.nan), np.zeros((len(contour.numbers), len(guess))))
+            return Fitted(
+                prior,
+                silhouette,
+                contour,
+                0,
+                np.full(len(contour.numbers), np.nan),
+                np.zeros((len(contour.numbers), len(guess))),
+            )
         xy, slopes = projector.edges(guess, contour), projector.slopes(guess, contour)
         drawn, falls = guess, _falls(cues, xy, contour.normals)
         strengths = falls * falls * falls
@@ -128,9 +146,14 @@ def _falls(cues: Cues, xy: np.ndarray, normals: np.ndarray) -> np.ndarray:
     along = np.arange(-_REACH * _FINE - side, _REACH * _FINE + side + 1) / _FINE
     material = cues.material
     height, width = material.shape
-    x, y = ((xy[:, axis, None] + normals[:, axis, None] * along).clip(0, most - 1.001) for axis, most in enumerate((width, height)))
+    x, y = (
+        (xy[:, axis, None] + normals[:, axis, None] * along).clip(0, most - 1.001)
+        for axis, most in enumerate((width, height))
+    )
     left, top = x.astype(int), y.astype(int)
-    upper, lower = (material[row, left] * (1 - x + left) + material[row, left + 1] * (x - left) for row in (top, top + 1))
+    upper, lower = (
+        material[row, left] * (1 - x + left) + material[row, left + 1] * (x - left) for row in (top, top + 1)
+    )
     sums = np.pad(np.cumsum(upper * (1 - y + top) + lower * (y - top), 1), ((0, 0), (1, 0)))
     means = (sums[:, side:] - sums[:, :-side]) / side
     edges = cues.edges[direction_of(normals)[:, None], (y + 0.5).astype(int), (x + 0.5).astype(int)][:, side:-side]

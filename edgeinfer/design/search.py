@@ -27,11 +27,15 @@ class Cues:
 
 def edges_of(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each direction, how clearly the colour changes along it and not across it, from 0 to 1; and how steeply."""
-    logs = np.pad(np.log(np.ascontiguousarray(np.moveaxis(rgb, 2, 0)) + np.float32(30)), ((0, 0), (1, 1), (1, 1)), "edge")
+    logs = np.pad(
+        np.log(np.ascontiguousarray(np.moveaxis(rgb, 2, 0)) + np.float32(30)), ((0, 0), (1, 1), (1, 1)), "edge"
+    )
     x, y = logs[:, :, 2:] - logs[:, :, :-2], logs[:, 2:] - logs[:, :-2]
     x, y = (x[:, 2:] + x[:, 1:-1] + x[:, :-2]) / 3, (y[:, :, 2:] + y[:, :, 1:-1] + y[:, :, :-2]) / 3
     xx, yy, xy = (x * x).mean(0), (y * y).mean(0), (x * y).mean(0)
-    return np.maximum([xx - yy, 2 * xy, yy - xx, -2 * xy], 0) / (xx + yy + _CLEAR_STEP**2), np.sqrt(xx + yy) * np.exp(logs[1, 1:-1, 1:-1])
+    return np.maximum([xx - yy, 2 * xy, yy - xx, -2 * xy], 0) / (xx + yy + _CLEAR_STEP**2), np.sqrt(xx + yy) * np.exp(
+        logs[1, 1:-1, 1:-1]
+    )
 
 
 def direction_of(normals: np.ndarray) -> np.ndarray:
@@ -101,7 +105,9 @@ class Search:
             xy = self._pixels(guesses)
             slopes = (xy[1:] - xy[0]).mean(1) / steps[:, None]
             leverage, self.guess = covariance[POSE, POSE] @ slopes, guesses[0]
-            self.guess[POSE] += leverage @ np.linalg.solve(slopes.T @ leverage + 1e-6 * np.eye(2), (wanted - xy[0]).mean(0))
+            self.guess[POSE] += leverage @ np.linalg.solve(
+                slopes.T @ leverage + 1e-6 * np.eye(2), (wanted - xy[0]).mean(0)
+            )
         return self.guess
 
 

@@ -61,7 +61,9 @@ class Projector:
         for number in range(len(design.names)):
             own = design.points[design.parts == number, :2]
             from_middle[design.parts == number] = own - own.mean(0)
-        self._beads = np.vstack([(design.points - (0, 0, design.layer_height / 2)).T, from_middle.T]).astype(np.float32, "C")
+        self._beads = np.vstack([(design.points - (0, 0, design.layer_height / 2)).T, from_middle.T]).astype(
+            np.float32, "C"
+        )
         self.head = np.zeros(3)
         """Where the file has the nozzle now, which moves the bed."""
 
@@ -101,7 +103,11 @@ class Projector:
             reach = np.linalg.norm(steps * radii[:, None], axis=1).mean(0)
         # A pixel too far and then back, which closes the holes between points.
         spread = _spread(keys, *np.minimum(reach + 0.8, _WIDEST_BEAD))
-        return Silhouette(shrunk(spread >= 0), *(np.where(one < 0, -1, one & (_NUMBERS - 1)) for one in (spread, keys)), int(min(reach.max() + 1, _WIDEST_BEAD)))
+        return Silhouette(
+            shrunk(spread >= 0),
+            *(np.where(one < 0, -1, one & (_NUMBERS - 1)) for one in (spread, keys)),
+            int(min(reach.max() + 1, _WIDEST_BEAD)),
+        )
 
     def contour(self, guess: np.ndarray, silhouette: Silhouette, usable: np.ndarray) -> Contour:
         mask = silhouette.mask
@@ -178,7 +184,10 @@ def _window(design: Design, placement: Placement) -> Box:
         corners[:, 2] = corners[:, 2].clip(0, 3)
     seen = np.concatenate([placement.project(corners, head) for head in heads.get(placement.bed, [(0, 0, 0)])])
     seen = seen[np.isfinite(seen[:, 0])]
-    low, high = (seen.min(0, initial=1) - _LEAST_MARGIN).clip(0, 0.9), (seen.max(0, initial=0) + _LEAST_MARGIN).clip(0, 1)
+    low, high = (
+        (seen.min(0, initial=1) - _LEAST_MARGIN).clip(0, 0.9),
+        (seen.max(0, initial=0) + _LEAST_MARGIN).clip(0, 1),
+    )
     return Box(*low.tolist(), *np.maximum(high, low + 0.1).tolist())
 
 

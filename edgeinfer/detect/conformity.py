@@ -22,7 +22,7 @@ from edgeinfer.runtime.score_map import pool, probability
 _LOGITS_A_DOUBLING, _WELL_BELOW, _PAUSE_FROM = 6.0, 0.9, 1.5  # times the limit
 _WIDEST, _ASPECT_SLACK = 640, 0.03
 _LOOKS_TO_SAY = 12  # without finding the part
-_OBJECTIONS = 4  # looks on end
+_OBJECTIONS, _UPSETS = 4, 2  # looks on end
 _LIGHT_JUMP = 0.25  # in log gain
 _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
 _REASONS = {
@@ -48,7 +48,7 @@ class _Spell:
     def __init__(self, tracker: Tracker, pace: float) -> None:
         self.tracker, self.departures, self.landmarks = tracker, Departures(tracker, pace), Landmarks()
         self.light: np.ndarray | None = None
-        self.searches = self.objections = 0
+        self.searches = self.objections = self.upsets = 0
 
 
 class DesignCheck(PeriodicCheck):
@@ -91,7 +91,9 @@ class DesignCheck(PeriodicCheck):
             self._spell = self._glimpsed = None
             self._tell(MOVED, _OTHER_PICTURE)
             return None
-        spell = self._spell = self._spell or _Spell(Tracker(design, placement, rgb.shape[1], is_food=is_food), self.pace)
+        spell = self._spell = self._spell or _Spell(
+            Tracker(design, placement, rgb.shape[1], is_food=is_food), self.pace
+        )
         tracker, projector, thumbnail = spell.tracker, spell.tracker.projector, resampled(rgb, THUMBNAIL)
         spell.light = thumbnail if spell.light is None else spell.light
         light, seconds = gains(thumbnail, spell.light), design.seconds_at(position)
@@ -110,20 +112,20 @@ class DesignCheck(PeriodicCheck):
         found = spell.departures.of(glimpse, is_timed={status.position, status.progress, status.height} != {None})
         worst = max(found, key=lambda one: one.ratio, default=None)
         is_well = worst is None or worst.ratio < _WELL_BELOW
-        if not (is_well and glimpse.is_good) and _camera_has_moved(spell, glimpse, rgb, is_well=is_well):
-            self._spell, self._glimpsed, self._has_moved = None, None, True
-            self._tell(MOVED)
+        has_moved = not (is_well and glimpse.is_good) and _camera_has_moved(spell, glimpse, rgb, is_well=is_well)
+        if has_moved or (not is_well and np.abs(np.log(light)).max() > _LIGHT_JUMP):
+            self._glimpsed, spell.upsets = None, spell.upsets + 1
+            if spell.upsets >= _UPSETS:
+                self._spell, self._has_moved = None, self._has_moved or has_moved
+                self._tell(MOVED if has_moved else UNSEEN)
             return None
-        if not is_well and np.abs(np.log(light)).max() > _LIGHT_JUMP:  # the colours that were learned no longer hold
-            self._spell = None
-            self._tell(UNSEEN)
-            return None
+        spell.upsets = 0
         if is_well:
             spell.light = spell.light + 0.15 * (thumbnail - spell.light)
             spell.landmarks.keep(rgb)
             tracker.learn(glimpse)
             if glimpse.is_good:
-                spell.departures.keep()
+                spell.departures.keep(worst.ratio if worst else 0)
         else:
             tracker.belief = glimpse.fit.belief.with_camera_of(tracker.belief)
         spell.objections = spell.objections + 1 if worst and worst.ratio >= 1 else 0
@@ -159,7 +161,9 @@ class DesignCheck(PeriodicCheck):
         logit = max(_LOGITS_A_DOUBLING * np.log2(departure.ratio), CALM_LOGIT)
         logits = in_picture(np.where(departure.pixels, logit, CALM_LOGIT), self._spell.tracker.projector.window)
         if departure.ratio >= 1:
-            self._part = self.part_at(scene, logits) if departure.part == NO_PART else design.names[departure.part] or None
+            self._part = (
+                self.part_at(scene, logits) if departure.part == NO_PART else design.names[departure.part] or None
+            )
         return logits
 
     def can_name(self, scene: Scene) -> bool:

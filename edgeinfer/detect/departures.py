@@ -18,14 +18,16 @@ from edgeinfer.design.silhouette import BED, HEIGHT, grown, shrunk
 from edgeinfer.detect.tracking import Glimpse, Tracker
 
 GONE, STALLED, STRAY, RAGGED = "gone", "stalled", "stray", "ragged"
+_CRISP = 0.85  # contrast, with less of which an outline is ragged by itself
+_NEAR = 0.6  # of a limit
 _KEPT, _LEAST_KEPT = 40, 3  # looks
 _BEHIND, _AHEAD, _UNTIMED = 8.0, 6.0, 0.25  # seconds that the picture may be off; the share, if no printer tells
 _SETTLES, _SELDOM = 60.0, 20.0  # seconds
 _NOT_MATERIAL, _MATERIAL = 0.25, 0.85
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
-_LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.45, 0.65  # filament shines, and then looks like no filament
+_LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
 _RISE_LAYERS, _RISE_PIXELS, _RISE_OF_FILAMENT = 1.2, 3.0, 3.0  # that the nozzle must have risen; the last in mm
-_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.14, 1.3  # pixels that an edge may be off; their mean excess
+_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.115, 1.15  # pixels that an edge may be off; their mean excess
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class _Look:
     fills: np.ndarray
     """For each part, how much of its newest layers was there. NaN if they were out of sight."""
     ragged: float
+    contrast: float
 
 
 class Departures:
@@ -62,9 +65,10 @@ class Departures:
         self._before: dict[str, np.ndarray] = {}
         self._bands, self._offs = np.zeros((2, len(self._design.names))), np.zeros(2)
 
-    def keep(self) -> None:
-        """The latest look showed nothing wrong."""
-        if self._latest and (not self._well or self._latest.seconds - self._well[-1].seconds > self._settles / 12):
+    def keep(self, ratio: float) -> None:
+        """The latest look showed nothing wrong. One that came near is seldom kept, or a slow fault would creep in."""
+        apart = self._settles * (1 / 12 if ratio < _NEAR else 1.5)
+        if self._latest and (not self._well or self._latest.seconds - self._well[-1].seconds > apart):
             self._well.append(self._latest)
 
     def of(self, glimpse: Glimpse, *, is_timed: bool) -> list[Departure]:
@@ -100,7 +104,9 @@ class Departures:
             self._offs = 0.5 * self._offs + np.array([np.clip(off - _SMOOTH, 0, 3).sum(), len(off)])
             stray = self._twice(STRAY, (material > _MATERIAL) & outside, anchor, seconds)
         shares, ragged = count(gone) / np.maximum(areas, 1), self._offs[0] / (self._offs[1] + 10)
-        self._latest = _Look(seconds, glimpse.fit.belief.guess, anchor, glimpse.bins, outside, shares, fills, ragged)
+        self._latest = _Look(
+            seconds, glimpse.fit.belief.guess, anchor, glimpse.bins, outside, shares, fills, ragged, glimpse.contrast
+        )
         if len(self._well) < _LEAST_KEPT:
             return []
 
@@ -115,8 +121,9 @@ class Departures:
                 stray &= ~self._scenery(seconds, anchor)
             found.append(Departure(STRAY, stray.sum() / max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS), stray))
         if is_soft and is_timed:
-            usual = float(np.median([look.ragged for look in self._older(seconds - self._settles / 2)[-12:]]))
-            ratio = (ragged - usual) / (_MOST_RAGGED + _TIMES_USUAL * usual)
+            old = self._older(seconds - self._settles / 2)[-12:]
+            usual, contrast = np.median([(look.ragged, look.contrast) for look in old], 0)
+            ratio = (ragged - usual) / (_MOST_RAGGED + _TIMES_USUAL * usual) * min(contrast / _CRISP, 1) ** 2
             found.append(Departure(RAGGED, ratio, self._where(glimpse, np.abs(offsets) > 1.5 * pixel)))
         return found
 

@@ -202,9 +202,16 @@ class RepeatCheck(PeriodicCheck):
             if not (jobs := _jobs_for(situation, file)):
                 old = next((job for job in situation.models.jobs if job.is_called(file)), None)
                 words = f"no learned job is {file or 'this one'}, so it is not compared with good runs"
-                self.comparison = JobComparison(None, f"{old.name} has been sliced anew, so learn it again" if old else words)
+                self.comparison = JobComparison(
+                    None, f"{old.name} has been sliced anew, so learn it again" if old else words
+                )
                 return None
-            self._following = self._follow(jobs[self._turn % len(jobs)])
+            self._following = self._follow(job := jobs[self._turn % len(jobs)])
+            if self.comparison is None and _fingerprint(situation) in job.fingerprints:
+                words = (
+                    f"this print is {job.name}, by its G-code, and will be compared once it looks like its good runs"
+                )
+                self.comparison = JobComparison(job.name, words)
         return self._following
 
     def _follow(self, job: Job) -> _Following:
@@ -233,9 +240,10 @@ class RepeatCheck(PeriodicCheck):
         if self._strange == _LOOKS_TO_GIVE_UP:
             is_named = job.is_of(situation.status.file, _fingerprint(situation))
             like = f"the good runs of {job.name}" if is_named else "a learned job"
-            self.comparison = JobComparison(
-                None, f"this print does not look like {like}, so only the detector watches it", is_named
-            )
+            words = f"this print does not look like {like}, so only the detector watches it"
+            if _fingerprint(situation) in job.fingerprints:
+                words = f"this print is {job.name}, by its G-code, but looks too unlike its good runs to be compared"
+            self.comparison = JobComparison(job.name if situation.design and is_named else None, words, is_named)
 
     def _lose(self, following: _Following, why: str) -> None:
         following.lost += 1

@@ -10,13 +10,25 @@ from edgeinfer.design.camera import MOVES_IN_Y, Placement
 from edgeinfer.design.following import Belief, Fitted, fitted
 from edgeinfer.design.search import Cues, Search, edges_of
 from edgeinfer.design.shape import Design
-from edgeinfer.design.silhouette import BED, HEIGHT, HOT_END, SWELL, SYRINGE, WIDTH, Projector, Silhouette, grown, shrunk
+from edgeinfer.design.silhouette import (
+    BED,
+    HEIGHT,
+    HOT_END,
+    SWELL,
+    SYRINGE,
+    WIDTH,
+    Projector,
+    Silhouette,
+    grown,
+    shrunk,
+)
 from edgeinfer.detect.palette import Palette, kinds, shades, shares
 
 _LOOKS_TO_HOLD, _LOOKS_TO_LOSE = 4, 6
 _LEAST_PIXELS, _LEAST_SIDE = 60, 8
 _CONTRAST, _MATCHED = 0.35, 0.45
-_AS_WELL, _AS_BADLY, _SHIFTED = 0.93, 0.85, 1.5  # of the usual match; pixels
+_AS_WELL, _AS_BADLY, _AS_SMOOTH = 0.9, 0.85, 1.4  # in times what is usual
+_SHIFTED = 1.5  # pixels
 _SEARCHED = 0.06  # of the picture's longer side, either way
 _READ_AHEAD, _HEAD_SECONDS = 2.0, (0, 1.5, 3, 5, 8)  # by which the head is behind the printer's place in the file
 
@@ -46,7 +58,7 @@ class Tracker:
         self.projector, self._head = Projector(design, placement, picture_width), SYRINGE if is_food else HOT_END
         self.belief = self._first = Belief.at_first(placement, design.layer_height, is_soft=is_food)
         self.is_food, self._reach = is_food, _SEARCHED * float(self.projector.zoom[0])
-        self._sound, self._usual_match = self._first.guess, 1.0
+        self._sound, self._usual_match, self._usual_scatter = self._first.guess, 1.0, 1.0
         self._shifts: np.ndarray | float = 0.0
         self._aimed = self._first.guess
         self.palette: Palette | None = None
@@ -81,7 +93,9 @@ class Tracker:
         contrast = float(material[inside].mean() - material[around].mean()) if inside.any() and around.any() else 0
         return Glimpse(fit, bins, cues, head, contrast, seconds, skipped)
 
-    def _kept_to(self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray) -> Fitted:
+    def _kept_to(
+        self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray
+    ) -> Fitted:
         projector = self.projector
         if projector.bed == MOVES_IN_Y:
             start = self._with_bed_found(prior.guess, silhouette, cues, prior.guess).guess
@@ -97,7 +111,9 @@ class Tracker:
             return fit
         return fitted(projector, prior.unsure_of_height(), search.guess, numbers, cues, None, 1)
 
-    def _sought(self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray) -> Fitted:
+    def _sought(
+        self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray
+    ) -> Fitted:
         search = self._with_bed_found(prior.guess, silhouette, cues, self._aimed)
         # The camera stands still, so the right shift is the one that is good in look after look.
         near = grown(silhouette.mask, int(self._reach / 2))
@@ -126,7 +142,7 @@ class Tracker:
         search, reach = Search(projector, guess, projector.silhouette(guess, numbers), glimpse.cues), self._reach
         start = search.shift(search.shifts(reach, (glimpse.cues.material > 0.5).astype(int)), reach, covariance)
         fit = fitted(projector, Belief(guess, covariance), start, numbers, glimpse.cues, None, 1)
-        if fit.matched < _AS_WELL * self._usual_match:
+        if fit.matched < _AS_WELL * self._usual_match or fit.scatter > _AS_SMOOTH * self._usual_scatter:
             return False
         before, now = (projector.edges(one, fit.contour) for one in (guess, fit.belief.guess))
         return float(np.linalg.norm(now - before, axis=1).mean()) > _SHIFTED * max(1, projector.enlarged)
@@ -149,6 +165,7 @@ class Tracker:
             self._good, self.belief = 0, self._first
         if glimpse.is_good:
             self._sound = self.belief.guess
+            self._usual_scatter += 0.3 * (glimpse.fit.scatter - self._usual_scatter)
             self._usual_match += 0.3 * (glimpse.fit.matched - self._usual_match)
         self.palette = seen if self.palette is None else self.palette.blended(seen, 0.15 if self.has_hold else 0.5)
 
