@@ -126,7 +126,7 @@ class Arming:
             return None
         if not (self._printer and self._printer.spec.is_food):
             return f"{models.detector.name} has not been taught and validated on your prints"
-        return f"{'no validated job applies' if models.jobs else 'no job is learned yet'}, and {why}"
+        return f"{'no validated job is being compared' if models.jobs else 'no job is learned yet'}, and {why}"
 
     def start_test(self) -> str:
         """Returns the id to pause under."""
