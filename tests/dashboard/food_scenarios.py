@@ -240,10 +240,9 @@ def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
     with page.expect_download() as download:
         page.get_by_role("link", name="This table as CSV").click()
     first, second, slumped = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-    print(first, second, slumped, sep="\n")
     assert (first["note"], slumped["ending"]) == (f"'{NOTE}", "cancelled")
     assert [float(run["height_percent"]) for run in (first, second)] == pytest.approx([100, 100], abs=10)
-    assert slumped["outline_percent"] == "" or float(slumped["outline_percent"]) > 2 * float(first["outline_percent"])
+    assert float(slumped["height_percent"]) < min(float(run["height_percent"]) for run in (first, second))
     page.get_by_role("link", name="Run 3").click()
     expect(page.get_by_text("It was compared with ring.")).to_be_visible()
     audit(page, "food-print")
