@@ -135,7 +135,7 @@ class PrintRecords:
         """What the print is watched with. What was once known of it stays."""
         with self._changing() as record:
             if record:
-                record.model, record.job_compared = model, job or record.job_compared
+                record.model, record.learned_job = model, job or record.learned_job
                 record.fingerprint = fingerprint or record.fingerprint
                 record.settings = {name: getattr(self.spec, name) for name in _SETTINGS}
 

@@ -27,7 +27,7 @@ _MEASURES_APART = 0.02  # of the job
 DAY = 86400.0
 JUMP = 5.0  # seconds by which the clock must move before dates are put right
 _SHOWN = ("id", "file", "joined_late", "has_ended", "ending", "ended_by", "is_damaged", "seconds")
-_ORIGIN = ("fingerprint", "model", "job_compared", "settings")
+_ORIGIN = ("fingerprint", "model", "learned_job", "settings")
 
 
 @dataclass
@@ -80,7 +80,7 @@ class PrintRecord:
     fingerprint: str = ""
     """Of its G-code, if that could be read."""
     model: str = ""
-    job_compared: str = ""
+    learned_job: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     """As they last were while it printed."""
     measures: list[list[Any]] = field(default_factory=list)

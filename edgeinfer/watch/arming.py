@@ -45,6 +45,10 @@ def why_design_only_warns(expected: Expectation) -> str | None:
         return "the camera has moved since it was placed"
     if expected.trouble:
         return "this print's G-code could not be read"
+    if expected.design and expected.design.is_guessed:
+        return "this print's G-code does not say when material flows"
+    if expected.is_overruled:
+        return "you have let this print go on after the G-code check's alert"
     if (count := len(expected.placed.followed)) < PRINTS_TO_TRUST:
         return f"the G-code check has followed {count or 'none'} of the {PRINTS_TO_TRUST} healthy prints that it needs"
     if expected.report and expected.report.state == UNSEEN:

@@ -131,7 +131,7 @@ class Episode:
         worst = max(raised, key=urgency, default=None)
         if worst and worst.finding and urgency(worst)[0]:
             finding, action = worst.finding, action if worst.finding.may_pause else WARN
-            reason = f"{finding.reason} {_where(worst)} for {finding.hold:g} s"
+            reason = f"{finding.reason} {_where(worst)} for {_lasting(finding.hold)}"
             self.is_failing = action != WARN
             if current and current.level == DEFECT:
                 is_another = current.has_grown or (current.cause != worst.cause and current.action == WARN != action)
@@ -146,7 +146,7 @@ class Episode:
                         reason = f"much more than there was when you resumed, {heatmap.whereabouts(_as_logits(one))}"
                         return self._raise(Alert("", DEFECT, suspicion.cause, reason, has_grown=True), _as_logits(one))
         if worst and worst.finding and current is None:
-            reason = f"{worst.finding.reason} {_where(worst)} for {worst.finding.hold / 2:g} s"
+            reason = f"{worst.finding.reason} {_where(worst)} for {_lasting(worst.finding.hold / 2)}"
             return self._raise(Alert("", WARNING, worst.cause, reason, part=worst.finding.part), worst.evidence)
         return []
 
@@ -173,6 +173,11 @@ class Episode:
     def evidence(self) -> float:
         """From 0 to 1, towards a defect."""
         return max((one.progress[1] for one in self._suspicions.values()), default=0)
+
+    @property
+    def overruled(self) -> list[str]:
+        """The causes of the defects that the owner has gone on after."""
+        return self._overruled
 
     @property
     def raised_by(self) -> str | None:
@@ -258,6 +263,10 @@ class Episode:
             episode._suspicions[camera, cause] = Suspicion(cause)
             episode._suspicions[camera, cause].recall(stored)
         return episode
+
+
+def _lasting(seconds: float) -> str:
+    return f"{round(seconds) or seconds:g} s"
 
 
 def _where(suspicion: Suspicion) -> str:

@@ -36,6 +36,8 @@ class Expectation:
     is_other_camera: bool = False
     """The camera that is watched is not the one that was placed, or its picture has been turned since."""
     report: DesignReport | None = None
+    is_overruled: bool = False
+    """The owner has let this print go on after the check found it failing."""
 
     @property
     def placement(self) -> Placement | None:
@@ -82,6 +84,10 @@ class ExpectationKeeper:
             self._change(is_pending=False, trouble=design)
         else:
             self._change(is_pending=False, trouble=None, design=design, last_design=design)
+
+    def overrule(self, is_overruled: bool) -> None:
+        if is_overruled != self.now.is_overruled:
+            self._change(is_overruled=is_overruled)
 
     def skip(self, parts: Iterable[str]) -> None:
         self._change(skipped=tuple(dict.fromkeys((*self.now.skipped, *parts))))

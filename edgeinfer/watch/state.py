@@ -37,7 +37,7 @@ from edgeinfer.watch.alerts import AlertWriter
 from edgeinfer.watch.arming import UNREADABLE, Arming, why_design_only_warns
 from edgeinfer.watch.coverage import Coverage
 from edgeinfer.watch.episode import DEFECT, WARN, Episode
-from edgeinfer.watch.expectation import ExpectationKeeper
+from edgeinfer.watch.expectation import DESIGN, ExpectationKeeper
 from edgeinfer.watch.grace import is_young
 from edgeinfer.watch.loop import Sighting
 from edgeinfer.watch.memory import PrintMemory
@@ -380,6 +380,7 @@ class WatchState:
 
     def conclude(self) -> Snapshot:
         """After each message: calls off a pause that is no longer wanted, and stores what a restart would need."""
+        self.expected.overrule(DESIGN in self.episode.overruled)
         episode, pause, only_warns = self.episode, self._pause, self.only_warns
         if self.controller and self.status and pause.is_stopping and pause.by == EDGEINFER:
             is_wanted = episode.alert and episode.alert.id == pause.alert and pause.action == self._action

@@ -244,14 +244,14 @@ def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
     assert [float(run["height_percent"]) for run in (first, second)] == pytest.approx([100, 100], abs=10)
     assert float(slumped["height_percent"]) < min(float(run["height_percent"]) for run in (first, second))
     page.get_by_role("link", name="Run 3").click()
-    expect(page.get_by_text("It was compared with ring.")).to_be_visible()
+    expect(page.get_by_text("It is a run of the learned job ring.")).to_be_visible()
     audit(page, "food-print")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export").click()
     with zipfile.ZipFile(download.value.path()) as export:
         record = json.loads(export.read("record.json"))
         *_, frame = csv.DictReader(export.read("frames.csv").decode().splitlines())
-    assert (record["model"], record["job_compared"], record["settings"]["hold"]) == ("con4vit-food", "ring", 60)
+    assert (record["model"], record["learned_job"], record["settings"]["hold"]) == ("con4vit-food", "ring", 60)
     assert all(frame[column] for column in ("progress", "first look", "job", "design"))
 
 

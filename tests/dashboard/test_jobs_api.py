@@ -83,7 +83,7 @@ def test_a_short_job_is_learned_from_marked_runs_and_known_by_its_gcode(food_mod
     assert bakery.told() == []
     assert [(job["version"], bool(job["learned"])) for job in bakery.ask("jobs")["jobs"]] == [(2, False), (1, True)]
     record = bakery.print(smeared, b"; sliced again\n" + STAR, "renamed.gcode", 30, ends=False)
-    assert (bakery.told()[-1], record["job_compared"], [*record["checks"]]) == ("paused", "Stär", ["job"])
+    assert (bakery.told()[-1], record["learned_job"], [*record["checks"]]) == ("paused", "Stär", ["job"])
     assert bakery.ask("live")["job_outlook"] == "this print is compared with Stär"
     bakery.ask("forget_job", key=key)
     assert (bakery.ask("job", key=key)["learned"], (tmp_path / "jobs/Stär.job").exists()) == (None, False)

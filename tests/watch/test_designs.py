@@ -106,6 +106,8 @@ def test_it_may_pause_after_three_healthy_prints_and_a_restart_forgets_none(sim,
     printed(sim, 200)
     live = sim.live()
     assert (sim.printer.pauses, live["raised_by"], [*live["print"]["checks"]]) == (1, "design", ["design"])
+    sim.command("resume")
+    assert "you have let this print go on" in sim.live()["only_warns"]
     assert sim.watch.flush(30)
     sim.command("false_alarm")
     assert sim.live()["design"]["followed"] == 0
@@ -209,6 +211,23 @@ def test_a_replay_takes_gcode_a_downloaded_placement_and_its_frames_positions(si
     assert "--frame-seconds" in cli("watch", write_frames(tmp_path / "bare", footage.healthy[:1]), *given).err
     assert "is for a replay" in cli("watch", "--moonraker", "127.0.0.1:9", *given).err
     assert "not a camera's placement" in cli("watch", recording.folder, "--placement", gcode).err
+
+
+def test_on_a_bed_that_slides_the_outline_goes_with_it(sim):
+    true, heads = (
+        replace(TRUE, bed="moves-in-y"),
+        [[x, y, z] for x, y, z in ((20, 0, 0), (200, 80, 0), (60, 9, 60), (160, 200, 50))],
+    )
+    taps = [{"point": at, "head": at, "seen": true.project([at], at)[0].tolist()} for at in heads]
+    taps += [{"point": at, "head": heads[1], "seen": true.project([at], heads[1])[0].tolist()} for at in CORNERS[2:]]
+    for head in ([0, 20, 8], [0, 120, 8]):
+        drawn = sim.api.answer("preview_placement", taps=taps, bed=true.bed, bounds=[0, 0, 220, 220], head=head)
+        assert drawn["grid"][0][0] == pytest.approx(true.project([CORNERS[0]], head)[0], abs=0.02)
+    sim.api.answer("place", taps=taps, bed=true.bed)
+    sim.printer.odd = lambda status: replace(status, position=len(GCODE), head=(70, 120, 8))
+    name, outline = printed(sim, ending=None)["outlines"][0]
+    assert (name, np.ptp(outline, 0).all()) == ("Cube", True)
+    assert np.mean(outline, 0) == pytest.approx(true.project([[72, 107, 4]], (70, 120, 8))[0], abs=0.025)
 
 
 def test_odd_taps_are_refused_in_words_and_change_nothing(sim):

@@ -17,7 +17,7 @@ export function overlay() {
 export function trust({is_placed: isPlaced, is_moved: isMoved, only_warns: why, followed}) {
     if (!isPlaced) return h("p.quiet", "Once the camera is placed, each print is checked against its G-code, and measured.");
     if (isMoved) return h("p.notice", "The camera seems to have moved since it was placed, so this check cannot stop a print. Place it again.");
-    return h("p.quiet", why ? `This check only warns, because ${why}.` : `This check has followed ${followed} healthy prints through this camera, so it may stop a print.`);
+    return h("p.quiet", why ? `This check only warns for now. ${sentence(why)}` : `This check has followed ${followed} healthy prints through this camera, so it may stop a print.`);
 }
 
 export function designCard(may, link) {

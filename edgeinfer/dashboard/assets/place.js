@@ -110,7 +110,7 @@ export function placeView({api, link}) {
         if (answer instanceof Error && !answer.status) asked = null;
         fits = taps.length > 0 && Boolean(answer.grid);
         lines.show(answer.outlines ?? [], answer.grid);
-        const shape = answer.outlines?.length ? ", and the yellow outline is the latest job's shape" : "";
+        const shape = answer.outlines?.length ? ", and the blue outline is the latest job's shape" : "";
         if (answer instanceof Error) verdict.show(answer.message, "bad");
         else if (fits) verdict.show(`The taps fit. The grid should lie on the bed, with a post 30 mm tall at each corner${shape}. If it does not, correct a tap`, "good");
         else verdict.show(taps.length ? canDraw ? "" : `It takes at least ${LEAST_TAPS} taps` : answer.grid?.length && `The grid shows the saved placement${shape}`);

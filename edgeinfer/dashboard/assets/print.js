@@ -100,7 +100,7 @@ export function printView({api, may, link, id}) {
         redraw(figures, [last], () => last && [measureFigures(last), h("p.quiet", `Measured at ${percent(last.progress)} of the job.`)]);
         graph.show([print]);
         recipe.show(print.note, "Recipe");
-        redraw(siblings, [print.job_key, print.job_compared], () => [print.job_compared && `It was compared with ${print.job_compared}. `, h("a", {href: link("job", print.job_key)}, "All runs of this job")]);
+        redraw(siblings, [print.job_key, print.learned_job], () => [print.learned_job && `It is a run of the learned job ${print.learned_job}. `, h("a", {href: link("job", print.job_key)}, "All runs of this job")]);
         pauses.hidden = !story.firstChild;
         choose(chosen ? print.frames.findLastIndex((frame) => frame.name <= chosen.name) : print.onset ?? print.frames.length - 1);
         redraw(verdict, [print.outcome, print.onset, print.job_key], () =>
