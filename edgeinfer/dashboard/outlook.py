@@ -35,10 +35,26 @@ def outlook(watch: Snapshot, alerts: list[Record]) -> str:
         return f"It only warns of this, because {because}."
     if watch.printer in (None, IDLE):
         return f"When a print runs and fails, it will {would}."
-    if situation.in_grace:
+    if situation.in_grace and not watch.evidence:  # a short job's own checks do not wait so long
         waiting = "the printer has not begun to extrude" if situation.awaits_extrusion else "the print has just begun"
         return f"It raises no alarm yet, because {waiting}. After that it will {would}."
     return f"On a failure {'elsewhere ' * bool(watch.ignored)}it will {would}."
+
+
+def job_outlook(watch: Snapshot) -> str | None:
+    """Which learned job the print is compared with, or why with none."""
+    jobs, expected = watch.situation.models.jobs, watch.expectation
+    if watch.printer in (None, IDLE) or not jobs:
+        return None
+    if watch.comparison:
+        return watch.comparison.words
+    if expected.is_pending:
+        return "the G-code is being read, to tell which job this is"
+    for job in jobs:
+        if job.is_of(watch.situation.status.file, expected.fingerprint or ""):
+            doubt = f", which only warns: {job.doubt}" if job.doubt else ""
+            return f"once the part is in sight, this print will be compared with {job.name}{doubt}"
+    return "this print has not been recognised as a learned job"
 
 
 def while_paused(watch: Snapshot) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from edgeinfer.design.report import DesignReport
 from edgeinfer.detect import areas
 from edgeinfer.detect.cadence import SECONDS
 from edgeinfer.detect.check import Check, Finding, JobComparison, Scene, Situation
@@ -26,6 +27,7 @@ from edgeinfer.sources.view import Orientation
 CHECKS = [
     "edgeinfer.detect.looks:FirstLook",
     "edgeinfer.detect.looks:SecondLook",
+    "edgeinfer.detect.conformity:DesignCheck",
     "edgeinfer.detect.growth:ClogCheck",
     "edgeinfer.detect.repeat:RepeatCheck",
 ]
@@ -46,6 +48,7 @@ class Verdict:
     troubles: Mapping[str, str | None] = field(default_factory=dict)
     comparison: JobComparison | None = None
     memory: Mapping[str, Any] = field(default_factory=dict)
+    design: DesignReport | None = None
 
 
 class Judge:
@@ -57,6 +60,7 @@ class Judge:
         self._freshness, self._previous, self._has_glare = Freshness(), Verdict(), False
         self._shown: dict[str, tuple[float, np.ndarray]] = {}
         self._status: PrinterStatus | None = None
+        self._parts: dict[str, tuple[float, str | None]] = {}
         self._answers = 0
 
     def recall(self, memory: Mapping[str, Any], situation: Situation) -> None:
@@ -93,7 +97,16 @@ class Judge:
             if finding := _finding_of(check, scene):
                 scene.findings.append(finding)
         self._previous = self._verdict(scene, scene.findings)
-        return replace(self._previous, findings=scene.findings)
+        return replace(self._previous, findings=self._named(scene))
+
+    def _named(self, scene: Scene) -> list[Finding]:
+        """A name holds for all that look for one thing, until the next that is suspicious, or for a while."""
+        namer = next((check for check in self._checks if check.can_name(scene)), None)
+        for one in scene.findings:
+            if namer and one.check != namer.name and pool(one.logits) >= 0:
+                self._parts[one.cause] = scene.seconds + one.hold / 2, namer.part_at(scene, one.logits)
+        names = {cause: name for cause, (until, name) in self._parts.items() if scene.seconds <= until}
+        return [replace(one, part=names[one.cause]) if one.cause in names else one for one in scene.findings]
 
     def _is_moving(self, situation: Situation) -> bool | None:
         """Whether the printer has laid material down since the last frame, where that is known."""
@@ -118,6 +131,7 @@ class Judge:
             troubles={check.name + " check" * (not check.is_look): check.trouble for check in self._checks},
             comparison=next((check.comparison for check in self._checks if check.comparison), None),
             memory={check.name: memory for check in self._checks if (memory := check.memory())},
+            design=next((check.report for check in self._checks if check.report), None),
         )
 
 

@@ -18,8 +18,10 @@ from pathlib import Path
 from typing import Any
 
 from edgeinfer.clock import Clock
+from edgeinfer.design.shape import Design
 from edgeinfer.detect import heatmap
 from edgeinfer.detect.check import Models
+from edgeinfer.detect.job import Job
 from edgeinfer.errors import EdgeinferError, one_line, require_choice
 from edgeinfer.events import Events
 from edgeinfer.pausing.controller import Controller, Reading
@@ -28,22 +30,28 @@ from edgeinfer.printers.base import IDLE, PAUSED, PRINTING, Plate, Printer, Prin
 from edgeinfer.records.history import History
 from edgeinfer.records.pause import StoredPause
 from edgeinfer.records.prints import PrintRecords
+from edgeinfer.records.recordings import FAILED
 from edgeinfer.runtime.model import Model
 from edgeinfer.settings.spec import FOOD, WatchSpec
 from edgeinfer.sinks.opening import Sinks
 from edgeinfer.sources.images import encode_jpeg
 from edgeinfer.sources.opening import is_recording, replay
 from edgeinfer.teach.feedback import FALSE_ALARM, REAL_FAILURE, Feedback
+from edgeinfer.teach.job_folder import JobFolder
 from edgeinfer.teach.jobfile import open_jobs
 from edgeinfer.watch.arming import NO_PRINTER, Arming
 from edgeinfer.watch.camera_locks import CameraLocks
 from edgeinfer.watch.cameras import NamedCamera, picture_of
 from edgeinfer.watch.concerns import Concerns
 from edgeinfer.watch.control import COMMANDS
+from edgeinfer.watch.design_fetch import DesignFetch
+from edgeinfer.watch.expectation import DESIGN
 from edgeinfer.watch.handle import Handle
+from edgeinfer.watch.include_install import IncludeInstall
 from edgeinfer.watch.links import Links
 from edgeinfer.watch.loop import FrameLoop, Sighting
 from edgeinfer.watch.pace import Pace
+from edgeinfer.watch.replaying import recorded_statuses
 from edgeinfer.watch.snapshot import Snapshot
 from edgeinfer.watch.state import WatchState
 
@@ -78,7 +86,9 @@ class PrintWatch(Handle):
         clock: Clock | None = None,
     ) -> None:
         self._model, self._model_name, self._printer = model, spec.model_name, printer
-        models = Models(model, open_jobs(spec.job))
+        self._given_jobs = open_jobs(spec.job)
+        self._jobs = JobFolder(spec.data and spec.data / "jobs", events, self._use_jobs)
+        models = Models(model, (*self._jobs.jobs, *self._given_jobs))
         super().__init__(spec := implied_by(model, spec), events)
         clock, history = clock or Clock(), History(spec.data and spec.data / "history.sqlite", events)
         stored = StoredPause(spec.data, events)
@@ -92,10 +102,14 @@ class PrintWatch(Handle):
         self._loops = [FrameLoop(at, one, lambda: self._published, self._see, pace()) for at, one in enumerate(cameras)]
         self._controller = state.controller = Controller(printer, pause, stored, self, clock) if printer else None
         self._concerns = Concerns(printer, clock, self._hear_concerns) if printer else None
-        if concerns := self._concerns:
-            state.on_print = lambda began: concerns.check(print_began=began)
-        self._links, self._has_page, self._locks = Links(self.name, history), False, CameraLocks(history, events)
+        self._fetch = DesignFetch(printer, clock, self._hear_design, self._hear_skipped) if printer else None
+        if self._fetch:
+            state.on_print, state.on_doubt = self._ask_about_print, self._fetch.ask_for_skipped
+        self._include = IncludeInstall(printer, lambda: self._concerns and self._concerns.check())
+        self._links, self._has_page = Links(self.name, history), False
+        self._locks = CameraLocks(history, events, self._loops)
         self._is_replay, self._scores = is_recording(spec.source or ""), list[float | None]()
+        self._recorded = recorded_statuses(spec) if self._is_replay and spec.gcode else {}
         self._announced: dict[str, Any] = {}
         self._published = state.conclude()
         self.sinks = Sinks(spec, events, history, self._view, self.obey)
@@ -143,7 +157,7 @@ class PrintWatch(Handle):
 
     def command(self, command: str, /, *arguments: Any) -> Any:
         """Only `resume` and `skip` wait for the printer to act. Events tell how a pause or a cancel went."""
-        at_once: dict[str, Callable[[WatchState], object]] = {
+        at_once: dict[str, Callable[..., object]] = {
             "status": lambda state: None,
             "mute": lambda state: state.mute(True),
             "unmute": lambda state: state.mute(False),
@@ -151,16 +165,19 @@ class PrintWatch(Handle):
             "stop_ignoring": lambda state: state.episode.stop_ignoring(),
             "confirm": WatchState.confirm_test,
             "decline": _decline_test,
+            "place": lambda state, placed: state.expected.place(placed),
         }
         if command in at_once:
             with self._inbox() as state:
-                return at_once[command](state)
+                return at_once[command](state, *arguments)
         slow: dict[str, Callable[..., Any]] = {
             **{name: functools.partial(self._stop_printer, name) for name in ("pause", "test_pause", "cancel")},
             **{name: functools.partial(self._give_feedback, name) for name in (FALSE_ALARM, REAL_FAILURE, "undo")},
             "resume": lambda: self._printer_that_is(PAUSED)[0].resume(),
             "skip": self._skip,
             "plate": self._plate,
+            "bed": lambda: self._printer.bed() if self._printer else None,
+            "mark": self._mark,
             "await_printer": self._was_read.wait,
             "glimpse": self._want_glimpses,
             "await_glimpse": lambda camera: self._loops[camera].await_glimpse(_FRESH_SECONDS),
@@ -173,6 +190,11 @@ class PrintWatch(Handle):
             "teaching": self._feedback.report,
             "teach": lambda: self._feedback.teach_from_prints(self.records.marked()),
             "undo_teaching": self._feedback.undo_prints,
+            "job_folder": lambda: (self._jobs.jobs, self._jobs.learning, self._jobs.failures),
+            "learn_job": self._jobs.learn,
+            "forget_job": self._jobs.forget,
+            "include_file": self._include.report,
+            "install_include": self._include.start,
             "offer_links": lambda: setattr(self, "_has_page", True),
             "alert_of_link": self._links.alert_of,
         }
@@ -221,6 +243,28 @@ class PrintWatch(Handle):
             if feedback == REAL_FAILURE and current and current.id == alert:
                 state.reminders.note_seen()
         self._feedback.give(alert, None if is_undo else feedback)
+        if any((one["id"], one.get("cause")) == (alert, DESIGN) for one in self.records.history.alerts()):
+            with self._inbox() as state:
+                state.expected.doubt(alert, was_false=feedback == FALSE_ALARM)
+
+    def _mark(self, identity: str, outcome: str | None, frame: str | None) -> None:
+        self.records.mark(identity, outcome, frame)
+        if outcome == FAILED:
+            with self._inbox() as state:
+                state.expected.discount(identity)
+
+    def _ask_about_print(self, number: int, status: PrinterStatus) -> None:
+        assert self._concerns and self._fetch
+        self._concerns.check(print_began=status.state != IDLE)
+        self._fetch.end() if status.state == IDLE else self._fetch.begin(number, status.file)
+
+    def _hear_design(self, number: int, design: Design | str) -> None:
+        with self._inbox() as state:
+            state.hear_design(number, design)
+
+    def _hear_skipped(self, number: int, parts: list[str]) -> None:
+        with self._inbox() as state:
+            state.hear_skipped(number, parts)
 
     def _see(self, sighting: Sighting) -> None:
         if not self.stop.is_set():
@@ -246,7 +290,11 @@ class PrintWatch(Handle):
 
     def _use_model(self, model: Model, cautious: bool) -> None:
         with self._inbox() as state:
-            state.models = replace(state.models, detector=model, cautious=cautious)
+            state.use(detector=model, cautious=cautious)
+
+    def _use_jobs(self, learned: Sequence[Job]) -> None:
+        with self._inbox() as state:
+            state.use(jobs=(*learned, *self._given_jobs))
 
     def _note_fault(self, camera: int, reason: str) -> None:
         with self._inbox() as state:
@@ -285,6 +333,8 @@ class PrintWatch(Handle):
         for index, seconds, frame in replay(Path(spec.source or ""), spec.frame_seconds, spec.interval):
             if self.stop.is_set() or not self._published.is_judging:
                 break
+            if isinstance(frame.picture, Path) and (status := self._recorded.get(frame.picture.name)):
+                self.follow(status, ())
             self._scores.append(self._loops[0].see(index, seconds, frame).score)
             if self._controller is not None:
                 self._controller.wait_for_outcome(_REPLAY_PATIENCE, self.stop)
@@ -332,7 +382,8 @@ class PrintWatch(Handle):
             loop.wake.set()
 
     def _finish(self) -> None:
-        if self._controller and self._concerns:
+        if self._controller and self._concerns and self._fetch:
+            self._fetch.end()
             self._concerns.close()
             self._controller.close()
         with self._lock:
