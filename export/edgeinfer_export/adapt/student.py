@@ -96,7 +96,7 @@ def class_weights(labels: Sequence[str], ends: Sequence[tuple[float, float]], pr
 def _noisy(images: torch.Tensor, strength: float) -> torch.Tensor:
     """In units of the crop's fine detail. On the full range it would drown a photograph's vessels, and widen them."""
     detail = (images[..., 4:, :] - images[..., :-4, :]).std((2, 3), keepdim=True)
-    return images + strength * detail * torch.randn_like(images)
+    return images + strength * detail * crops.noise_like(images)
 
 
 def _strongly_changed(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:

@@ -6,16 +6,14 @@ import torch
 from torch import nn
 
 from edgeinfer.runtime.inputs import ImageInput
+from edgeinfer_export.pcam.fused import PaperBlock
 
 SIDE, STEP, CHANNELS = 96, 8, 64
 INPUT = ImageInput("image", SIDE, SIDE)
 
 
 def paper_network(dropout: bool = True) -> nn.Module:
-    layers: list[nn.Module] = []  # pooling before the ReLU gives the same, for a quarter of its work
-    for before, after, rate in ((3, 32, 0.2), (32, 64, 0.3), (64, 128, 0.4)):
-        layers += [nn.Conv2d(before, after, 3, padding=1), nn.BatchNorm2d(after), nn.MaxPool2d(2), nn.ReLU()]
-        layers.append(nn.Dropout(rate * dropout))
+    layers = [PaperBlock(3, 32, 0.2 * dropout), PaperBlock(32, 64, 0.3 * dropout), PaperBlock(64, 128, 0.4 * dropout)]
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 1))
 
 

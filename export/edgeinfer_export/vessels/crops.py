@@ -56,6 +56,11 @@ def batch(
     return as_batch(cut), torch.from_numpy(np.stack(marks))
 
 
+def noise_like(images: torch.Tensor) -> torch.Tensor:
+    """Drawn in the order of memory, which is ten times quicker than `randn_like` with channels last."""
+    return torch.randn(images.permute(0, 2, 3, 1).shape, device=images.device).permute(0, 3, 1, 2)
+
+
 def varied(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     return _degraded(_relit(images, rng, _LIGHT), rng)
 
@@ -74,4 +79,4 @@ def _degraded(images: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """Softer or sharper, and a little noisy."""
     softness = torch.from_numpy(rng.uniform(-0.5, 1, (len(images), 1, 1, 1))).to(images)
     soft = torch.lerp(images, F.avg_pool2d(images, 3, 1, 1, count_include_pad=False), softness)
-    return soft + rng.uniform(0, 0.01) * torch.randn_like(images)
+    return soft + rng.uniform(0, 0.01) * noise_like(images)
