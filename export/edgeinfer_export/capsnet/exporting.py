@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from edgeinfer_export.capsnet.network import CLASS, INPUT, PRIMARY, ROUTINGS, CapsuleNetwork, lengths, tensor_name
+from edgeinfer_export.capsnet.network import CLASS, PRIMARY, ROUTINGS, CapsuleNetwork, lengths, tensor_name
 from edgeinfer_export.lab.calibrating import Calibration
 from edgeinfer_export.lab.dataset import Dataset
 from edgeinfer_export.lab.exporting import Twins, calibration_images, empty_twins
@@ -26,12 +26,12 @@ class _Logits(nn.Module):
 
 def files_of(network: CapsuleNetwork, calibration: Calibration, data: Dataset, job: TrainingJob) -> Twins:
     network, classes = network.cpu(), len(data.labels)
-    twins = empty_twins(job, "capsnet", data.labels, INPUT, data.bit_depth)
+    twins = empty_twins(job, "capsnet", data.labels, network.design.input, data.bit_depth)
     for file in (twins.int8, twins.float32):
         for stream in network.design.streams:
             for at, kernel in enumerate(stream):
                 add_kernel_stage(file, kernel, tensor_name(stream[:at]), tensor_name(stream[: at + 1]))
-    feeds = [network.design.front_end(image) for image in calibration_images(data, INPUT)]
+    feeds = [network.design.front_end(image) for image in calibration_images(data, network.design.input)]
     add_onnx_stage(twins.float32, to_onnx(_Logits(calibration, network), feeds[0], ["logits"]))
 
     file = twins.int8

@@ -12,8 +12,9 @@ from torch.nn import functional as F
 from edgeinfer.kernels.stages import STAGES
 from edgeinfer.runtime.inputs import ImageInput
 
-SIDE, PRIMARY, CLASS, ROUTINGS = 28, 8, 16, 3
-INPUT = ImageInput("image", SIDE, SIDE, channels_last=True)
+PAPER_SIDE, OUR_SIDE = 28, 56
+PRIMARY, CLASS, ROUTINGS = 8, 16, 3
+_INPUT_NAME = "image"
 Stream = tuple[str, ...]
 """Kernels, in the order that they are applied. Each stream gives three channels."""
 
@@ -31,8 +32,19 @@ class CapsuleDesign:
     streams: tuple[Stream, ...]
     filters: tuple[int, ...]
     capsule_types: int
+    side: int
     plain: bool = False
     """Sabour et al.'s CapsNet: one 9x9 convolution, no batch normalization, and 9x9 primary capsules."""
+
+    @property
+    def input(self) -> ImageInput:
+        return ImageInput(_INPUT_NAME, self.side, self.side, channels_last=True)
+
+    def convolution(self, at: int) -> tuple[int, int, int]:
+        """Its size, stride and padding. Two halvings make our larger picture cheaper than the paper's."""
+        if self.plain:
+            return 9, self.side // PAPER_SIDE, 0
+        return (3, 1, 0) if self.side == PAPER_SIDE else (4, 2, 1) if at < 2 else (3, 1, 1)
 
     def front_end(self, images: np.ndarray) -> dict[str, np.ndarray]:
         """Each stream by its tensor's name, from (N, H, W, 3), by the kernels that the device runs."""
@@ -46,7 +58,7 @@ class CapsuleDesign:
 
 
 def tensor_name(stream: Stream) -> str:
-    return "_".join((INPUT.name, *stream))
+    return "_".join((_INPUT_NAME, *stream))
 
 
 def squash(s: torch.Tensor) -> torch.Tensor:
@@ -64,11 +76,12 @@ class Primary(nn.Module):
     def __init__(self, design: CapsuleDesign) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        size, before, side = 9 if design.plain else 3, 3 * len(design.streams), SIDE
-        for after in design.filters:
+        size, before, side = 9 if design.plain else 3, 3 * len(design.streams), design.side
+        for at, after in enumerate(design.filters):
+            window, stride, padding = design.convolution(at)
             norm = [] if design.plain else [nn.BatchNorm2d(after)]
-            layers += [nn.Conv2d(before, after, size), *norm, nn.ReLU()]
-            before, side = after, side - size + 1
+            layers += [nn.Conv2d(before, after, window, stride, padding), *norm, nn.ReLU()]
+            before, side = after, (side + 2 * padding - window) // stride + 1
         self.layers = nn.Sequential(*layers, nn.Conv2d(before, design.capsule_types * PRIMARY, size, 2))
         self.count = design.capsule_types * ((side - size) // 2 + 1) ** 2
 
@@ -92,7 +105,7 @@ class CapsuleNetwork(nn.Module):
             nn.ReLU(),
             nn.Linear(512, 1024),
             nn.ReLU(),
-            nn.Linear(1024, SIDE * SIDE * 3),
+            nn.Linear(1024, PAPER_SIDE * PAPER_SIDE * 3),
             nn.Sigmoid(),
         )
 
@@ -116,9 +129,10 @@ class CapsuleNetwork(nn.Module):
 
     def reconstructed(self, capsules: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         kept = capsules * F.one_hot(labels, len(self.weights))[..., None]
-        return self.decoder(kept.flatten(1)).reshape(-1, SIDE, SIDE, 3)
+        return self.decoder(kept.flatten(1)).reshape(-1, PAPER_SIDE, PAPER_SIDE, 3)
 
     def loss(self, capsules: torch.Tensor, labels: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+        """`images` are of the paper's size, which the decoder keeps."""
         length, present = lengths(capsules), F.one_hot(labels, len(self.weights))
         margin = present * (0.9 - length).relu() ** 2 + 0.5 * (1 - present) * (length - 0.1).relu() ** 2
         error = (self.reconstructed(capsules, labels).float() - images) ** 2

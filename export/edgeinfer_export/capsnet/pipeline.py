@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from edgeinfer_export.capsnet import recipe, studies
 from edgeinfer_export.capsnet.exporting import files_of
 from edgeinfer_export.capsnet.network import FRONT_ENDS, WIDTHS, CapsuleDesign
@@ -31,7 +33,8 @@ def run(
 ) -> Outcome:
     protocols = Protocol.asked_for(data, job.seed, folds, 0)
     train, val, test = (data.part(name) for name in (TRAIN, VAL, TEST))
-    design, changes, why = CapsuleDesign(FRONT_ENDS[front_end], *WIDTHS[width]), recipe.MIRRORED, ""
+    design = CapsuleDesign(FRONT_ENDS[front_end], *WIDTHS[width], recipe.side_for(by_the_paper))
+    changes, why = recipe.MIRRORED, ""
     if not by_the_paper:
         changes, why = choosing.chosen(augment, changes, data, job.seed, recipe.trial(design, data, job, epochs))
     study = studies.Study(data, job, epochs, by_the_paper, changes)
@@ -39,7 +42,8 @@ def run(
         design, data, train, job, "capsules", epochs, by_the_paper=by_the_paper, changes=changes, val=val
     )
     twins = files_of(network, Calibration.fitted(recipe.lengths_of(network, data, val), data.truth[val]), data, job)
-    summary = f'A {width} capsule network with the front end "{front_end}", trained for {epochs} epochs. {why}'.strip()
+    summary = f'A {width} capsule network at {design.side} px with the front end "{front_end}"'
+    summary = f"{summary}, trained for {epochs} epochs. {why}".strip()
     outcome = Outcome(twins, summary, Report(""), {studies.MEAN_COLOUR: studies.by_mean_colour(data, train, test)})
     outcome.lines += [why] * bool(why)
     sections.add_learning_curves(outcome.details, curves)
@@ -47,7 +51,7 @@ def run(
 
     for protocol in protocols:
         names = dict.fromkeys((front_end, "paper", "paper-text", *(FRONT_ENDS if ablation else ())))
-        designs = {f"front end {name}": CapsuleDesign(FRONT_ENDS[name], *WIDTHS[width]) for name in names}
+        designs = {f"front end {name}": replace(design, streams=FRONT_ENDS[name]) for name in names}
         methods = study.methods(designs | {studies.PLAIN: studies.plain(design)}, general)
         outcome.lines += compare(outcome.details, data, protocol, methods, studies.PLAIN)
     if ablation:

@@ -20,7 +20,7 @@ PLAIN, MEAN_COLOUR = "plain CapsNet", "mean colour"
 
 
 def plain(design: CapsuleDesign) -> CapsuleDesign:
-    return CapsuleDesign(FRONT_ENDS["image"], design.filters[-1:], design.capsule_types, plain=True)
+    return CapsuleDesign(FRONT_ENDS["image"], design.filters[-1:], design.capsule_types, design.side, plain=True)
 
 
 def ablations(design: CapsuleDesign) -> dict[str, CapsuleDesign]:

@@ -1,10 +1,10 @@
-"""Random changes to batches of (N, C, H, W) images from 0 to 1."""
+"""Random changes to batches of images, which as tensors are (N, C, H, W) from 0 to 1."""
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 # The optical densities of haematoxylin, eosin and DAB (Ruifrok and Johnston, 2001).
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
@@ -32,15 +32,15 @@ def restained(images: torch.Tensor, rng: np.random.Generator, strength: float) -
 
 
 def warped(
-    images: torch.Tensor, rng: np.random.Generator, *, degrees: float, zoom: float, shift: float, may_mirror: bool
-) -> torch.Tensor:
-    """Turned, scaled, moved by a share of the width, and perhaps mirrored half the time."""
-    count = len(images)
-    angle = np.radians(rng.uniform(-degrees, degrees, count))
-    scale = np.exp(rng.uniform(-zoom, zoom, count))
-    cos, sin, mirror = scale * np.cos(angle), scale * np.sin(angle), rng.choice([-1 if may_mirror else 1, 1], count)
-    right, down = 2 * rng.uniform(-shift, shift, (2, count))  # the sampling grid is 2 wide
-    matrices = like(np.array([[mirror * cos, -sin, right], [mirror * sin, cos, down]]), images).permute(2, 0, 1)
-    with torch.autocast(images.device.type, enabled=False):
-        grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
-        return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+    pictures: np.ndarray, rng: np.random.Generator, *, degrees: float, zoom: float, shift: float, may_mirror: bool
+) -> np.ndarray:
+    """uint8 (N, side, side, 3): turned, scaled, moved by a share of the side, and perhaps mirrored half the time."""
+    side, found = pictures.shape[1], []
+    for rgb in pictures:
+        angle, scale = rng.uniform(-degrees, degrees), np.exp(rng.uniform(-zoom, zoom))
+        matrix = cv2.getRotationMatrix2D(((side - 1) / 2,) * 2, angle, scale)
+        matrix[:, 2] += side * rng.uniform(-shift, shift, 2)
+        if may_mirror and rng.random() < 0.5:
+            matrix[0] = (0, 0, side - 1) - matrix[0]
+        found.append(cv2.warpAffine(rgb, matrix, (side, side), borderMode=cv2.BORDER_REFLECT))
+    return np.stack(found)

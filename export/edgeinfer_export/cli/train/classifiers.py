@@ -81,7 +81,7 @@ def configure_capsnet(parser: argparse.ArgumentParser) -> None:
         help="the image, the paper's ACSF and LBP in the order of its code or its text, or both (%(default)s)",
     )
     parser.add_argument("--width", choices=("narrow", "paper"), default="narrow", help="(%(default)s)")
-    add_count(parser, "--epochs", 30, "for each network")
+    add_count(parser, "--epochs", 40, "for each network")
     add_count(parser, "--folds", 5, "to compare with the baselines over, or 0", 0)
     parser.add_argument("--ablation", action="store_true", help="also compare every front end, and leave layers out")
 
@@ -130,7 +130,9 @@ def run_capsnet(args: argparse.Namespace) -> list[str]:
     from edgeinfer_export.capsnet import pipeline, recipe
 
     options = _picked(args, "front_end", "width", "epochs", "folds", "ablation", "augment")
-    return _run(args, _samples(args), recipe.LOADED_SIDE, pipeline.run, by_the_paper=args.recipe == "paper", **options)
+    by_the_paper = args.recipe == "paper"
+    side = 2 * recipe.side_for(by_the_paper)  # warping at the final size would blur
+    return _run(args, _samples(args), side, pipeline.run, by_the_paper=by_the_paper, **options)
 
 
 def run_pcam(args: argparse.Namespace) -> list[str]:
