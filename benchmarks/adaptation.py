@@ -2,7 +2,8 @@
 
 python benchmarks/adaptation.py MODEL VESSELS_DATA hrf|les|proxy [--seeds 0 1 2] [options of `edgeinfer adapt`]
 
-Settings are chosen on `proxy`, which is DRIVE's test half as another camera might see it, and never on a target.
+`proxy` is DRIVE's test half as another camera might see it. Choose settings on it, or with `--score-on train`, which
+scores the images that the views are made from, and never on a target's test images.
 """
 
 import argparse
@@ -31,7 +32,7 @@ def through_another_camera(rgb):
 
 
 def parts(data, target):
-    """The training images, and the test images with their masks."""
+    """The training and the test images, with their masks."""
     listed = masks.read_masked(
         Listing(data, ["domain=drive", "split=test"] if target == "proxy" else [f"domain={target}"])
     )
@@ -39,10 +40,8 @@ def parts(data, target):
     train, test = [], []
     for at, one in enumerate(listed):
         rgb = seen(read_image(one.path))
-        if at % 2 if target == "proxy" else one.split == "train":
-            train.append(rgb)
-        else:
-            test.append((one, rgb, masks.as_labels(one, masks.read_values(one.mask), [0, 1, 2], rgb.shape[:2])))
+        part = train if (at % 2 if target == "proxy" else one.split == "train") else test
+        part.append((one, rgb, masks.as_labels(one, masks.read_values(one.mask), [0, 1, 2], rgb.shape[:2])))
     return train, test
 
 
@@ -78,17 +77,27 @@ if __name__ == "__main__":
     parser.add_argument("target", choices=("hrf", "les", "proxy"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--work", type=Path, default=Path("runs"))
+    parser.add_argument("--score-on", choices=("test", "train"), default="test")
     args, options = parser.parse_known_args()
     train, test = parts(args.data, args.target)
-    before = dice_of(args.model, test)
+    test = train if args.score_on == "train" else test
+    before, adapted = dice_of(args.model, test), {}
     print(f"{args.target}, source: artery and vein {before.mean(0).round(1)}", flush=True)
     for seed in args.seeds:
         name, started = f"{args.target}-{seed}", time.process_time()
-        write_views(train, views := args.work / f"{name}-views", np.random.default_rng(seed))
+        write_views([rgb for _, rgb, _ in train], views := args.work / f"{name}-views", np.random.default_rng(seed))
         command = ["adapt", args.model, views, "-o", args.work / f"{name}.eim", "--work", args.work, "--seed", seed]
         if main([*map(str, command), *options]):
             raise SystemExit(1)
         print(f"{name} took {time.process_time() - started:.0f} s of processor time")
         for path in sorted(args.work.glob(f"{name}.*eim")):
             after = dice_of(path, test)
+            adapted.setdefault(path.name.removeprefix(name), []).append(after)
             print(f"{path.name}: artery and vein {after.mean(0).round(1)}, {gain_in_words(after - before)}", flush=True)
+    for kind, runs in adapted.items():
+        gains = np.array(runs) - before
+        print(
+            f"{args.target}{kind}, over the seeds: artery and vein {np.mean(runs, (0, 1)).round(1)}, "
+            f"{gain_in_words(gains.mean(0))}; mean over classes {gain_in_words(gains.mean((0, 2))[:, None])}, "
+            f"by seed {gains.mean((1, 2)).round(2)}"
+        )

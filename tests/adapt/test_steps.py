@@ -93,6 +93,22 @@ def test_a_vessel_keeps_its_kind_along_a_stretch():
     assert (labels[20, :9].any(), labels[20, 12:35].all()) == (False, True)
 
 
+@pytest.mark.parametrize("contrast", [-40, 40])
+def test_a_vessel_ends_where_its_contrast_has_halved(contrast):
+    pixels, chances = np.full((60, 60, 3), 120, np.uint8), np.tile(np.float32([1, 0, 0]), (60, 60, 1))
+    pixels[14:16] = pixels[36:45] = 120 + contrast
+    pixels[40] = 120  # the wide one reflects the light
+    chances[13:17], chances[35:46] = (0.1, 0.9, 0), (0.1, 0, 0.9)
+    ground = Ground(0, [np.eye(3).tolist()])
+    labels = integrated([View(Path(), pixels=pixels)], [chances], ground, ["background", "artery", "vein"])[0]
+    assert [np.flatnonzero(labels[:, 30] == kind).tolist() for kind in (1, 2)] == [[14, 15], [*range(36, 45)]]
+
+
+def test_the_teacher_changes_kinds_and_not_outlines():
+    taught, given = torch.tensor([2, 2, 0, 4, 255]), torch.tensor([3, 0, 2, 1, 255], dtype=torch.uint8)
+    assert student.within_outlines(taught, given, FIVE).tolist() == [2, 0, 2, 4, 255]
+
+
 def test_the_teachers_thresholds():
     def label(chances, ring):
         return student.confident_labels(

@@ -18,6 +18,8 @@ VESSELS = ("artery", "vein")
 _REGION = 0.25  # its radius, as a share of the shorter side of a view that is centred on it
 _RIM = 24  # pixels, over which a view's say falls to nothing
 _STRETCH_SAY, _STRETCH_REACH = 3, 4  # against a pixel's own say; pixels from the centre line
+_LIKELY = 0.3  # enough for a vessel where the picture shows one too
+_SURROUNDINGS, _GRAIN, _ACROSS, _CORE = 3, 0.5, 5, 2.5  # pixels
 
 
 def shared_classes(labels: Sequence[str]) -> list[int]:
@@ -55,7 +57,13 @@ def integrated(
                 weight[inside] *= is_reliable(view, region)
             total += weight[..., None] * warp(np.ascontiguousarray(theirs[..., shared]), matrix, size)
             weights += weight
-        found[target] = _labels(own, total / weights[..., None], shared, vessels_only) * lit[target]
+        merged, pixels = total / weights[..., None], views[target].pixels
+        kinds, chance = merged / merged.sum(2, keepdims=True).clip(1e-6), merged.sum(2)
+        is_measured = vessels_only and pixels.shape[2] == 3
+        vessel = chance > (_LIKELY if is_measured else 0.5)  # even where artery and vein split its vote
+        kinds += _STRETCH_SAY * _by_stretch(vessel, kinds) if vessels_only else 0
+        vessel = _to_half_depth(vessel, pixels[..., 1], lit[target]) if is_measured else vessel
+        found[target] = _labels(own, vessel, kinds, shared) * lit[target]
     return found
 
 
@@ -73,14 +81,24 @@ def _regions(views: Sequence[View], matrices: list[np.ndarray], size: tuple[int,
     return regions
 
 
-def _labels(own: np.ndarray, merged: np.ndarray, shared: list[int], vessels_only: bool) -> np.ndarray:
-    """Only the shared classes are replaced. A sure vessel stays one, even where artery and vein split its vote."""
+def _labels(own: np.ndarray, vessel: np.ndarray, kinds: np.ndarray, shared: list[int]) -> np.ndarray:
+    """Only the shared classes are replaced."""
     others = own.copy()
     others[..., shared] = -1
-    vessel = merged.sum(2) > 0.5
-    kinds = merged / merged.sum(2, keepdims=True).clip(1e-6)
-    kinds += _STRETCH_SAY * _by_stretch(vessel, kinds) if vessels_only else 0
     return np.where(vessel, np.take(shared, kinds.argmax(2)), others.argmax(2)).astype(np.uint8)
+
+
+def _to_half_depth(vessel: np.ndarray, green: np.ndarray, lit: np.ndarray) -> np.ndarray:
+    """Ends each vessel where its contrast has halved. A model draws them as wide as its own device's were.
+
+    The core of a wide one stays, since it may reflect the light.
+    """
+    around, level = (lit & ~vessel).astype(np.float32), green.astype(np.float32)
+    total, weight = (cv2.GaussianBlur(one, (0, 0), _SURROUNDINGS) for one in (level * around, around))
+    depth = cv2.GaussianBlur(total / weight.clip(1e-6) - level, (0, 0), _GRAIN) * lit
+    depth *= np.sign(depth[vessel].sum())  # in an angiogram they are bright
+    deepest = cv2.dilate(depth, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_ACROSS, _ACROSS)))
+    return vessel & ((depth >= deepest / 2) | (cv2.distanceTransform(vessel.astype(np.uint8), cv2.DIST_L2, 3) > _CORE))
 
 
 def _by_stretch(vessel: np.ndarray, kinds: np.ndarray) -> np.ndarray:

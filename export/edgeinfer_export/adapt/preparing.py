@@ -25,7 +25,7 @@ from edgeinfer_export.vessels import masks, segmenter
 from edgeinfer_export.vessels.segmenter import Segmenter
 
 _ZOOMS = (0.8, 1.0, 1.25)
-_VERSION = 2  # part of each folder's name, so another version's results are made again and not read
+_VERSION = 3  # part of each folder's name, so another version's results are made again and not read
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,12 @@ def confident_labels(chances: torch.Tensor, rings: torch.Tensor, labels: Sequenc
     return passed.max(1).indices.masked_fill(rings == IGNORED, IGNORED)
 
 
+def within_outlines(taught: torch.Tensor, integrated: torch.Tensor, labels: Sequence[str]) -> torch.Tensor:
+    """The teacher may change a vessel's kind but not its outline, which it would widen step by step."""
+    shared = taught.new_tensor(shared_classes(labels))
+    return torch.where(torch.isin(taught, shared) == torch.isin(integrated.long(), shared), taught, integrated)
+
+
 def class_weights(labels: Sequence[str], ends: Sequence[tuple[float, float]], progress: float) -> torch.Tensor:
     weights = torch.ones(len(labels))
     weights[shared_classes(labels)] = ramp(ends[0], progress)
@@ -132,6 +138,8 @@ def adapted(
             with torch.no_grad():
                 chances = teacher(_noisy(images, _WEAK_NOISE)).float().softmax(1)
             taught = confident_labels(chances, both[..., 1], labels)
+            if share < 1:
+                taught = within_outlines(taught, both[..., 0], labels)
             weights = class_weights(labels, _TEACHER_WEIGHTS, progress).to(start.device)
             loss = loss + share * dice_and_entropy(logits, taught, weights)
         return loss

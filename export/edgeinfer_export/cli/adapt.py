@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--until", choices=("ground", "integrate", "adapt"), default="adapt", help="the last step to run (%(default)s)"
     )
     add_count(parser, "--steps", 700, "batches to adapt on")
-    parser.add_argument("--rate", type=float, default=4e-4, help="the learning rate (%(default)g)")
+    parser.add_argument("--rate", type=float, default=1.2e-3, help="the learning rate (%(default)g)")
     parser.add_argument("--ablation", action="store_true", help="also write a model for each ingredient alone")
     common.add_instrument(parser, scale=False)
 

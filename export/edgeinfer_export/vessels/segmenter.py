@@ -19,6 +19,7 @@ from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.novelty import Novelty, describe
 from edgeinfer.runtime.volumes import DEPTH
+from edgeinfer_export import hosts
 from edgeinfer_export.lab.exporting import Twins, add_network, empty_twins
 from edgeinfer_export.lab.fitting import TrainingJob
 from edgeinfer_export.vessels.crops import as_batch
@@ -73,8 +74,11 @@ class Segmenter:
 
     @torch.no_grad()
     def chances(self, pixels: np.ndarray) -> np.ndarray:
+        half = hosts.half_precision(self.device)
+
         def logits(tile: np.ndarray) -> np.ndarray:
-            return self.network(as_batch([tile]).to(self.device))[0].float().cpu().numpy()
+            with torch.autocast(self.device.type, half, enabled=half is not None):
+                return self.network(as_batch([tile]).to(self.device))[0].float().cpu().numpy()
 
         return chances(pixels, input_for(pixels), logits)
 
