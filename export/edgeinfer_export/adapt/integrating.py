@@ -20,6 +20,7 @@ _RIM = 24  # pixels, over which a view's say falls to nothing
 _STRETCH_SAY, _STRETCH_REACH = 3, 4  # against a pixel's own say; pixels from the centre line
 _LIKELY = 0.3  # enough for a vessel where the picture shows one too
 _SURROUNDINGS, _GRAIN, _ACROSS, _CORE = 3, 0.5, 5, 2.5  # pixels
+_ROUNDING = 0.01  # grey levels
 
 
 def shared_classes(labels: Sequence[str]) -> list[int]:
@@ -62,7 +63,7 @@ def integrated(
         is_measured = vessels_only and pixels.shape[2] == 3
         vessel = chance > (_LIKELY if is_measured else 0.5)  # even where artery and vein split its vote
         kinds += _STRETCH_SAY * _by_stretch(vessel, kinds) if vessels_only else 0
-        vessel = _to_half_depth(vessel, pixels[..., 1], lit[target]) if is_measured else vessel
+        vessel = _to_half_depth(vessel, pixels[..., 1], without_rim(lit[target])) if is_measured else vessel
         found[target] = _labels(own, vessel, kinds, shared) * lit[target]
     return found
 
@@ -98,7 +99,8 @@ def _to_half_depth(vessel: np.ndarray, green: np.ndarray, lit: np.ndarray) -> np
     depth = cv2.GaussianBlur(total / weight.clip(1e-6) - level, (0, 0), _GRAIN) * lit
     depth *= np.sign(depth[vessel].sum())  # in an angiogram they are bright
     deepest = cv2.dilate(depth, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_ACROSS, _ACROSS)))
-    return vessel & ((depth >= deepest / 2) | (cv2.distanceTransform(vessel.astype(np.uint8), cv2.DIST_L2, 3) > _CORE))
+    is_core = cv2.distanceTransform(vessel.astype(np.uint8), cv2.DIST_L2, 3) > _CORE
+    return vessel & (is_core | (depth > deepest / 2 - _ROUNDING))
 
 
 def _by_stretch(vessel: np.ndarray, kinds: np.ndarray) -> np.ndarray:
