@@ -50,7 +50,7 @@ def run(
     add_insides(outcome.details, network, data)
 
     for protocol in protocols:
-        names = dict.fromkeys((front_end, "paper", "paper-text", *(FRONT_ENDS if ablation else ())))
+        names = dict.fromkeys((front_end, *(FRONT_ENDS if ablation else ())))
         designs = {f"front end {name}": replace(design, streams=FRONT_ENDS[name]) for name in names}
         methods = study.methods(designs | {studies.PLAIN: studies.plain(design)}, general)
         outcome.lines += compare(outcome.details, data, protocol, methods, studies.PLAIN)
