@@ -33,7 +33,7 @@ lint: $(VENV)/dev-ready
 	$(VENV)/bin/lint-imports --no-cache
 
 fuzz: $(VENV)/dev-ready
-	for parser in model_file mjpeg command config gcode guard; do \
+	for parser in model_file mjpeg command config gcode design guard; do \
 		$(VENV)/bin/python -m scripts.fuzz $$parser -max_total_time=60 $(ARGS) || exit; done
 
 test-klipper: setup

@@ -21,6 +21,13 @@ def window(box: Box, shape: tuple[int, ...]) -> tuple[slice, slice]:
     )
 
 
+def covered(box: Box | None, shape: tuple[int, ...]) -> np.ndarray:
+    mask = np.zeros(shape, bool)
+    if box:
+        mask[window(box, shape)] = True
+    return mask
+
+
 def painted_over(rgb: np.ndarray, ignored: Sequence[Box]) -> np.ndarray:
     """Or the network would still see the ignored areas from the places next door."""
     if not ignored:

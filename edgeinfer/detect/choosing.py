@@ -13,7 +13,7 @@ _WORTH_FOLLOWING = -1.5  # the second look's own logit
 _FOLLOWED_FOR, _NEW_FOR = 3, 18  # looks: the head may hide it for a few, and a pause takes six
 # In the first look's logits:
 _FOLLOWING, _MOST_RISE, _MOST_CHANGE, _OUT_OF_BOUNDS = 4.0, 3.0, 4.0, -100.0
-_PLAINLY_SUSPICIOUS = -1.0
+_PLAINLY_SUSPICIOUS, _IN_THE_JOB = -1.0, 1.5
 _FOR_A_LOOK_MISSED, _FOR_A_LEVEL_CHANGED = 0.1, 0.1
 _FORGETTING = 0.15  # of what a place is usually like, at each look
 
@@ -27,8 +27,13 @@ class PatchChoice:
         self._usual: np.ndarray | None = None
         self._change = np.zeros(watched.shape)
 
-    def passes(self, ranking: np.ndarray, levels: np.ndarray, count: int = 1) -> list[np.ndarray]:
-        """The cells for each run of the network, from the first look's logits and the picture's brightness."""
+    def passes(
+        self, ranking: np.ndarray, levels: np.ndarray, count: int = 1, in_job: np.ndarray | bool = False
+    ) -> list[np.ndarray]:
+        """The cells for each run of the network, from the first look's logits and the picture's brightness.
+
+        `in_job` is where the G-code puts the print. It only tips the choice, since the camera may have been bumped.
+        """
         patches, now, is_followed = self.patches, np.stack([ranking, levels]), self._followed > 0
         usual = now if self._usual is None else self._usual
         self._usual = usual + _FORGETTING * (now - usual)
@@ -36,7 +41,7 @@ class PatchChoice:
         # The head passes by; what has been printed, or has fallen, stays.
         lasting, self._change = np.minimum(change, self._change), change
         lasting = np.minimum(_FOR_A_LEVEL_CHANGED * widened(lasting), _MOST_CHANGE)
-        bounds, taken = _OUT_OF_BOUNDS * ~self.watched, np.zeros(ranking.shape, bool)
+        bounds, taken = _OUT_OF_BOUNDS * ~self.watched + _IN_THE_JOB * in_job, np.zeros(ranking.shape, bool)
 
         def blocks(interest: np.ndarray, count: int) -> list[tuple[slice, slice]]:
             return [patches.next_block(interest + bounds, taken) for _ in range(count)]

@@ -165,9 +165,10 @@ class SecondLook(Look):
         else:
             choice = self._choice_for(scene, model.patches, rgb, part)
             grid, shown = choice.watched.shape, scene.orientation.to_view(part)
-            ranking = sum(areas.within(one, shown, grid, stretched) for one in scene.rankings)
+            ranking = np.sum([areas.within(one, shown, grid, stretched) for one in scene.rankings], 0)
             levels = regridded(rgb[..., 1], (3 * grid[0], 3 * grid[1])).reshape(grid[0], 3, -1, 3).mean((1, 3))
-            outputs = model.look_at(rgb, choice.passes(ranking, levels, passes))
+            in_job = areas.within(areas.covered(scene.job_area, grid), shown, grid, regridded)
+            outputs = model.look_at(rgb, choice.passes(ranking, levels, passes, in_job))
             choice.learn(ranking_in(outputs))
         return self._finding(scene, model, outputs, part), time.thread_time() - started
 

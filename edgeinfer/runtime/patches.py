@@ -82,7 +82,7 @@ class Patches:
             )
             for top, left in cells[:: block**2].tolist()
         ]
-        levels = np.stack(squares).reshape(-1, block, step, block, 3 * step).swapaxes(2, 3)  # type: ignore[arg-type]
+        levels = np.stack(list(map(np.asarray, squares))).reshape(-1, block, step, block, 3 * step).swapaxes(2, 3)
         rows = Illumination.of(rgb).evened(levels.reshape(-1, 3)).reshape(len(cells), -1)
         rows -= np.tile(np.array(self.input.mean, np.float32), step**2)
         rows /= np.tile(np.array(self.input.std, np.float32), step**2)

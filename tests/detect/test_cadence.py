@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from edgeinfer_export.demo.loopback import wait_for
 
 from edgeinfer.detect import cadence
 from edgeinfer.detect.cadence import Cadence
@@ -13,7 +14,6 @@ from edgeinfer.detect.judge import Judge
 from edgeinfer.errors import EdgeinferError
 from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.frames import Frame
-from edgeinfer_export.demo.loopback import wait_for
 
 
 def looks_in(seconds, cost, hurry=False, stretch=1):

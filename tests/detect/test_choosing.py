@@ -79,3 +79,12 @@ def test_no_block_is_spent_outside_the_print_area():
     view = View(0, watched)
     view.ranking[:, :20] = 5
     assert not any(view.look(passes)[:, :20].any() for passes in (1, 1, 3, 1))
+
+
+def test_where_the_g_code_puts_the_print_comes_first_but_a_plain_tangle_elsewhere_is_still_seen():
+    view, in_job = View(0), np.zeros(GRID, bool)
+    in_job[8:20, 4:18] = True
+    view.ranking[place := view.small_tangle()] = 0
+    seen = np.zeros(GRID, bool)
+    seen[tuple(view.choice.passes(view.ranking, view.levels, in_job=in_job)[0].T)] = True
+    assert seen[place].sum() >= 6 and seen[in_job].sum() >= 64

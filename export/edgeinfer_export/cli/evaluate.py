@@ -39,7 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("report.html"), metavar="FILE", help="(%(default)s)")
     common.add_model(parser)
     common.add_json(parser)
-    common.add_settings(parser, "sensitivity", "hold", "grace", "area", "ignore", "job", "frame_seconds", "look_seconds")
+    common.add_settings(
+        parser, "sensitivity", "hold", "grace", "area", "ignore", "job", "frame_seconds", "look_seconds"
+    )
     add_listing(parser)
     common.add_settings(parser, "bit_depth", "microns_per_pixel", "channels")
     parser.add_argument(

@@ -56,7 +56,7 @@ class PatchHead(nn.Module):
 
     @torch.no_grad()
     def shift(self, logits: float) -> None:
-        self.score.bias += logits
+        self.score.bias.add_(logits)
 
     def forward(self, patches: torch.Tensor, touching: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """(glances, patches, channels) to the logits, and what they were read from."""

@@ -18,7 +18,9 @@ SIDE = 16 * PATCH
 
 
 class Views(Sampler):
-    def __init__(self, examples: list[TrainingPicture], judged: ImageInput = INPUT, poor_light: float = 0.2, glare: float = 0) -> None:
+    def __init__(
+        self, examples: list[TrainingPicture], judged: ImageInput = INPUT, poor_light: float = 0.2, glare: float = 0
+    ) -> None:
         """Crops are drawn at about the scale at which `judged` shows a picture."""
         super().__init__(examples)
         self._area, self._poor_light, self._glare = judged.height * judged.width, poor_light, glare
