@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ REASON = "something like a failed print"
 # In glare only the edges and scratches of things are left, which look like strands: most of all to the second look.
 _GLARE_DISCOUNT = 2.0  # logits, from the first look
 _GLARE = "much of the picture is white, so only a large failure would be caught: lower the exposure"
+# A first look that ranks for the second is light, and takes infill for strands. So it pauses only on plain tangles.
+_BACKSTOP_MARGIN = 1.5  # logits
 _NOISE, _SAME_FOR = 16, 10.0  # levels by which a still picture may differ, and seconds for which its scores stand
 _PASSES_TO_TAKE_STOCK = 3
 Outputs = dict[str, np.ndarray]
@@ -70,7 +72,9 @@ class FirstLook(Look):
             self._judged = model, rgb, scene.seconds
         if model.second_look:
             scene.rankings.append(ranking_in(self._outputs))
-        return self._finding(scene, model, self._outputs, areas.WHOLE)
+        finding = self._finding(scene, model, self._outputs, areas.WHOLE)
+        is_backstop = model.second_look is not None and model.second_look.patches is not None and not scene.has_glare
+        return replace(finding, to_defect=finding.to_defect + _BACKSTOP_MARGIN) if is_backstop else finding
 
     def _has_judged(self, model: Model, rgb: np.ndarray, seconds: float) -> bool:
         """Whether the picture differs only by its noise from the last that the network saw, as while the bed heats."""

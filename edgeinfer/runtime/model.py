@@ -91,10 +91,6 @@ class Model:
         except Exception as error:  # ONNX Runtime's errors have no narrower base class
             raise EdgeinferError(f"{file.origin} is damaged ({type(error).__name__}: {one_line(error)})") from error
 
-    @property
-    def both_thresholds(self) -> tuple[dict[str, float], dict[str, float] | None]:
-        return self.thresholds, self.second_look.thresholds if self.second_look else None
-
     def _check_wiring(self) -> None:
         written = {PIXELS, POSITIONS, NEIGHBOURS} if self.patches else {spec.name for spec in self._inputs}
         for reads, writes in [*(stage[:2] for stage in self._stages), (self._roles.values(), ())]:

@@ -7,9 +7,11 @@ from edgeinfer_export.dinov2 import INPUT, PATCH, WIDTH
 from torch import nn
 from torch.nn import functional as F
 
+from edgeinfer.runtime.patches import PIXELS, POSITIONS, Patches
+
 
 @torch.no_grad()
-def test_the_int8_graph_is_a_vision_transformer(footage, monkeypatch):
+def test_the_int8_graphs_are_a_vision_transformer_on_a_picture_and_on_chosen_patches(footage, monkeypatch):
     torch.manual_seed(0)
     embed = nn.Conv2d(3, WIDTH, PATCH, PATCH)
     layer = nn.TransformerEncoderLayer(WIDTH, 6, 4 * WIDTH, 0, "gelu", 1e-6, batch_first=True, norm_first=True).eval()
@@ -41,4 +43,14 @@ def test_the_int8_graph_is_a_vision_transformer(footage, monkeypatch):
     placed = F.interpolate(positions[:, 1:].mT.reshape(1, WIDTH, 37, 37), (9, 13), mode="bilinear")
     tokens = torch.cat([first + positions[:, :1], (embed(torch.from_numpy(image)) + placed).flatten(2).mT], 1)
     expected = F.layer_norm(layer(tokens), [WIDTH])[:, 1:].mT.reshape(found.shape).numpy()
+    assert np.abs(found - expected).mean() < 0.04
+
+    patches = Patches(INPUT, 2, 3, dinov2.position_embeddings())
+    cells, rgb = patches.chosen(np.random.default_rng(0).random((9, 13))), footage.frames[-1]
+    inputs = {PIXELS: patches.pixels(rgb, cells, (9, 13)), POSITIONS: patches.embedded((cells + 0.5) / (9, 13))}
+    session = dinov2.session_of(dinov2.int8_patch_backbone(footage.frames[::30], len(cells), (1,)))
+    found = session.run(None, {name: rows[None] for name, rows in inputs.items()})[0]
+    squares = torch.from_numpy(inputs[PIXELS]).reshape(-1, PATCH, PATCH, 3).permute(0, 3, 1, 2)
+    chosen = embed(squares).flatten(1) + placed[0, :, *torch.from_numpy(cells).T].T
+    expected = F.layer_norm(layer(torch.cat([tokens[:, :1], chosen[None]], 1)), [WIDTH])[:, 1:].numpy()
     assert np.abs(found - expected).mean() < 0.04

@@ -13,6 +13,7 @@ from edgeinfer_export.training import Run, fit
 
 import edgeinfer
 from edgeinfer import EdgeinferError
+from edgeinfer.runtime.patches import PIXELS, POSITIONS
 from edgeinfer.sources.images import read_image
 from edgeinfer.teach.teaching import as_example, teach
 from tests.support.footage import write_frames
@@ -22,6 +23,12 @@ def one_convolution(_pictures):
     graph, weights = dinov2.Graph(), np.random.default_rng(0).normal(0, 0.05, (24, 3, PATCH, PATCH))
     graph.add("Conv", "image", weights, strides=[PATCH] * 2, outputs=["patches"])
     return graph.finished({"image": 3}, ["patches"])
+
+
+def one_product(_pictures, count):
+    graph, weights = dinov2.Graph(), np.random.default_rng(0).normal(0, 0.05, (3 * PATCH**2, dinov2.WIDTH))
+    graph.add("Add", graph.add("MatMul", PIXELS, weights), POSITIONS, outputs=["patches"])
+    return graph.finished({PIXELS: (1, count, 3 * PATCH**2), POSITIONS: (1, count, dinov2.WIDTH)}, ["patches"])
 
 
 @pytest.fixture
@@ -64,12 +71,14 @@ def test_training_ends_in_a_checked_int8_file(cli, data, footage, tmp_path, monk
 @pytest.mark.long
 def test_a_second_look_is_added_to_a_model_and_can_be_taught(cli, data, footage, tmp_path, monkeypatch):
     monkeypatch.setattr(dinov2, "int8_backbone", one_convolution)
+    monkeypatch.setattr(dinov2, "int8_patch_backbone", one_product)
+    monkeypatch.setattr(dinov2, "position_embeddings", lambda: np.zeros((2, 2, dinov2.WIDTH)))
     monkeypatch.delenv("EDGEINFER_SECOND_LOOK")
     output, brief = tmp_path / "mine.eim", ("--steps", 5, "--crops", 60, "--rendered", 2, "--work", tmp_path / "runs")
     result = cli("train", "second-look", data, "-o", output, *brief)
     assert result.status == 0, result.err
     model = edgeinfer.load(output)
-    assert model.predict(footage.frames[-1]).places.shape == (23, 31)
+    assert model.predict(footage.frames[-1]).places.shape == (29, 39)
     teach(model, [as_example(footage.frames[0], "ok")])[0].save(tmp_path / "taught.eim")
     refused = cli("train", "second-look", data, "-o", output, "--model", tmp_path / "taught.eim")
     assert refused.failed_with("not an untaught model")

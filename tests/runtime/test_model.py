@@ -16,7 +16,7 @@ from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile, shipped_models
 from tests.support.programs import ROOT, rig_python
 
-LICENCES = dict.fromkeys(("con4vit", "con4vit-food", "con4vit-light"), "CC BY-SA 4.0") | {"pcam": "CC0"}
+LICENCES = dict.fromkeys(("con4vit", "con4vit-food"), "CC BY-SA 4.0") | {"pcam": "CC0"}
 
 
 @pytest.mark.parametrize("name", LICENCES)
@@ -32,9 +32,7 @@ def test_shipped_models_are_small_int8_and_have_a_card(name):
     assert Model(file).may_pause == (name == "con4vit")
 
 
-@pytest.mark.parametrize("name", ["con4vit", "con4vit-light"])
-def test_back_ends_agree_through_a_failing_print(name, footage):
-    model = edgeinfer.load(name)
+def test_back_ends_agree_through_a_failing_print(model, footage):
     others = [Model(model.file, backend=backend) for backend in ("numpy", "ncnn")]
     for rgb in footage.frames[20:50:2]:
         expected = pytest.approx(model.predict(rgb).scores["defect"], abs=0.05)

@@ -20,8 +20,8 @@ from edgeinfer_export.training import Run, fit
 
 _PHOTOGRAPH_SIDE = 640
 _FIRST_SEED = 100_000  # of rendered prints, past those that Con4ViT learns from
-_CROPS_A_STEP, _WHOLES_A_STEP = 24, 8
-_RATE, _DECAY = 3e-3, 0.2
+_CROPS_A_STEP, _WHOLES_A_STEP = 24, 16
+_RATE, _DECAY = 1.5e-3, 0.2
 
 
 @dataclass(frozen=True)
