@@ -23,7 +23,8 @@ Timeline = list[tuple[float, np.ndarray]]
 _FALSE_ALARM_RATE = 0.015
 # In logits. A pause needs more than a warning does, and more than the worst healthy print has ever shown.
 _LEAST_TO_PAUSE, _MARGIN = 0.5, 1.0
-_MARGIN_BEFORE_ONSET = 0.3  # smaller, because the first debris often shows before a failure's stated onset
+# The first debris often shows before a failure's stated onset, so its last frames before that need no such margin.
+_MARGIN_BEFORE_ONSET, _FRAMES_IN_DOUBT = 0.1, 3
 
 
 def healthy_frames(dev: list[Still]) -> list[Still]:
@@ -42,11 +43,12 @@ def set_thresholds(file: ModelFile, prints: list[WholePrint]) -> None:
     model, sound = Model(file), [whole for whole in prints if not whole.defect or whole.onset_frame]
     timelines = [timelines_of(model, whole, whole.onset_frame if whole.defect else None) for whole in sound]
     for name, look in ((FirstLook.name, file.manifest), (SecondLook.name, file.manifest.get(SECOND_LOOK, {}))):
-        levels = [
-            pausing_level(maps[name]) + (_MARGIN_BEFORE_ONSET if whole.defect else _MARGIN)
-            for whole, maps in zip(sound, timelines, strict=True)
-            if maps[name]
-        ]
+        levels = []
+        for whole, maps in zip(sound, timelines, strict=True):
+            if whole.defect and maps[name]:
+                levels.append(pausing_level(maps[name]) + _MARGIN_BEFORE_ONSET)
+            if healthy := maps[name][: -_FRAMES_IN_DOUBT if whole.defect else None]:
+                levels.append(pausing_level(healthy) + _MARGIN)
         level = max([*levels, _LEAST_TO_PAUSE]) if levels else _MARGIN
         look["thresholds"] = {"warn": 0.5, "defect": round(probability(level), 3)}
 

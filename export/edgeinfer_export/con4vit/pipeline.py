@@ -130,13 +130,13 @@ def second_look_configuration(
     located, first_look = teacher.locate(teacher.usable(train), cache), Model(first)
     glancer = Glancer(first_look, [still.path for still in located.stills], cache)
     crops = second_look.at_crops(glancer, located, recipe, cache)
-    head = second_look.train(crops, glancer.at_photographs(located), run)
-    uncentred = Model(with_second_look(first, glancer, head, crops)).second_look
+    heads = second_look.train(crops, glancer.at_photographs(located), run)
+    uncentred = Model(with_second_look(first, glancer, heads, crops)).second_look
     assert uncentred
     healthy = (read_image(still.path) for still in calibrating.healthy_frames(_of_the_bed(dev)))
     seen = (uncentred.look_after(rgb, ranking_in(first_look.run(first_look.prepare(rgb)))) for rgb in healthy)
-    head.shift(calibrating.centring(outputs["places"] for outputs in seen))
-    file = with_second_look(first, glancer, head, crops)
+    heads.shift(calibrating.centring(outputs["places"] for outputs in seen))
+    file = with_second_look(first, glancer, heads, crops)
     calibrating.set_thresholds(file, dev_prints)
     inner, taught_by = file.manifest[SECOND_LOOK], first.manifest.get("provenance", {}).get("distilled_from") or {}
     file.manifest["may_pause"] = first_look.may_pause or "filament" in taught_by.get("rendered", {})

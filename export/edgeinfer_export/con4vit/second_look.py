@@ -1,8 +1,8 @@
-"""Trains the second look: a small head on the frozen backbone's patches, which are worked out once."""
+"""Trains the second look: small heads on the frozen backbone's patches, which are worked out once."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +20,9 @@ from edgeinfer_export.training import Run, fit
 
 _PHOTOGRAPH_SIDE = 640
 _FIRST_SEED = 100_000  # of rendered prints, past those that Con4ViT learns from
-_CROPS_A_STEP, _WHOLES_A_STEP = 24, 16
-_RATE, _DECAY = 1.5e-3, 0.2
+_CROPS_A_STEP, _WHOLES_A_STEP = 24, 8
+_RATE, _DECAY = 3e-3, 0.2
+_HEADS = 5
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,37 @@ class PatchHead(nn.Module):
         return self.score(hidden)[..., 0], hidden
 
 
+class Committee(nn.Module):
+    """One head's worst false alarm on a new printer varies by a logit with its seed. Their mean is steadier."""
+
+    def __init__(self, heads: list[PatchHead]) -> None:
+        super().__init__()
+        self.heads, self.first = heads, heads[0]
+
+    def shift(self, logits: float) -> None:
+        for head in self.heads:
+            head.shift(logits)
+
+    def forward(self, patches: torch.Tensor, touching: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The mean logits, and what the first head read its own from."""
+        logits, hidden = zip(*(head(patches, touching) for head in self.heads), strict=True)
+        return torch.stack(logits).mean(0), hidden[0]
+
+
 def as_inputs(patches: np.ndarray, cells: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.from_numpy(patches).float().mul_(Describer.STEP), torch.from_numpy(neighbours(cells))
 
 
-def train(crops: Glances, photographs: Glances, run: Run) -> PatchHead:
+def train(crops: Glances, photographs: Glances, run: Run) -> Committee:
+    heads = []
+    for number in range(_HEADS):
+        checkpoint = run.checkpoint and run.checkpoint.with_stem(f"{run.checkpoint.stem}-{number + 1}")
+        own = replace(run, seed=_HEADS * run.seed + number, checkpoint=checkpoint, title=f"head {number + 1}")
+        heads.append(_trained_head(crops, photographs, own))
+    return Committee(heads)
+
+
+def _trained_head(crops: Glances, photographs: Glances, run: Run) -> PatchHead:
     torch.manual_seed(run.seed)
     head = PatchHead(as_inputs(crops.patches[:400], crops.cells[:400])[0].flatten(0, 1))
     hardness = [np.full(len(one.odds), 0.3) for one in (crops, photographs)]
@@ -79,7 +106,7 @@ def train(crops: Glances, photographs: Glances, run: Run) -> PatchHead:
     def loss_of(one: Glances, hard: np.ndarray, count: int, rng: np.random.Generator) -> torch.Tensor:
         odds = one.odds * (0.15 + hard)
         chosen = rng.choice(len(odds), count, p=odds / odds.sum())
-        logits = head(*as_inputs(one.patches[chosen], one.cells[chosen]))[0]
+        logits = head(*as_inputs(one.patches[chosen], one.cells[chosen]))[0].float()
         labels, failed = torch.from_numpy(one.labels[chosen]), torch.from_numpy(one.failed[chosen])
         alarming = logits.detach().masked_fill((labels != 0) | failed, -20).amax(1).sigmoid().numpy()
         hard[chosen] = np.maximum(alarming, 0.15 * one.failed[chosen].any(1))
@@ -90,7 +117,6 @@ def train(crops: Glances, photographs: Glances, run: Run) -> PatchHead:
         by_crops = loss_of(crops, hardness[0], _CROPS_A_STEP, rng)
         return 0.7 * by_crops + 0.3 * loss_of(photographs, hardness[1], _WHOLES_A_STEP, rng)
 
-    run.mixed_on_cpu, run.title = False, "second look"
     run.settings = f"{len(crops.odds)} and {len(photographs.odds)} glances"
     run.carried = {f"hardness {number}": torch.from_numpy(hard) for number, hard in enumerate(hardness)}
     fit(head, torch.optim.AdamW(head.parameters(), _RATE, weight_decay=_DECAY), loss_at, run)

@@ -12,7 +12,7 @@ from edgeinfer.runtime.modelfile import SECOND_LOOK, ModelFile, array_bytes
 from edgeinfer.runtime.patches import NEIGHBOURS
 from edgeinfer.teach.teaching import SECOND_ANCHORS
 from edgeinfer_export.con4vit.glances import COUNT, Glancer, Glances
-from edgeinfer_export.con4vit.second_look import PatchHead, as_inputs
+from edgeinfer_export.con4vit.second_look import Committee, PatchHead, as_inputs
 from edgeinfer_export.dinov2 import Graph
 from edgeinfer_export.packing import add_onnx_stage, add_transformer_stages
 
@@ -21,10 +21,10 @@ _ANCHOR_GLANCES, _HEALTHY_ANCHORS, _FAULTY_ANCHORS = 600, 2000, 300
 _POSITIONS = f"{SECOND_LOOK}/positions.npy"
 
 
-def with_second_look(first: ModelFile, glancer: Glancer, head: PatchHead, crops: Glances) -> ModelFile:
+def with_second_look(first: ModelFile, glancer: Glancer, heads: Committee, crops: Glances) -> ModelFile:
     """Its thresholds are still to be set."""
     features, touching = as_inputs(crops.patches[:_ANCHOR_GLANCES], crops.cells[:_ANCHOR_GLANCES])
-    components, patches = _components(head, features), glancer.patches
+    components, patches = _components(heads.first, features), glancer.patches
     inner = ModelFile(
         {
             "inputs": [asdict(patches.input)],
@@ -33,11 +33,11 @@ def with_second_look(first: ModelFile, glancer: Glancer, head: PatchHead, crops:
         },
         {
             _POSITIONS: array_bytes(patches.positions),
-            SECOND_ANCHORS: array_bytes(_anchors(head, components, features, touching, crops.labels)),
+            SECOND_ANCHORS: array_bytes(_anchors(heads, components, features, touching, crops.labels)),
         },
     )
     add_transformer_stages(inner, glancer.backbone.graph, f"{SECOND_LOOK}/")
-    add_onnx_stage(inner, _head_graph(head, components), f"{SECOND_LOOK}/")
+    add_onnx_stage(inner, _head_graph(heads, components), f"{SECOND_LOOK}/")
     return ModelFile(first.manifest | {SECOND_LOOK: inner.manifest}, first.members | inner.members)
 
 
@@ -51,35 +51,39 @@ def _components(head: PatchHead, features: torch.Tensor) -> torch.Tensor:
 
 
 @torch.no_grad()
-def _head_graph(head: PatchHead, components: torch.Tensor) -> onnx.ModelProto:
+def _head_graph(heads: Committee, components: torch.Tensor) -> onnx.ModelProto:
     add = (graph := Graph()).add
 
     def linear(x: str, weight: torch.Tensor, bias: torch.Tensor) -> str:
         return add("Add", add("MatMul", x, weight.T.numpy()), bias.numpy())
 
     def projected(weight: torch.Tensor, bias: torch.Tensor | float) -> str:
-        return linear("patches", weight, bias - weight @ head.centre)
+        return linear("patches", weight, bias - weight @ heads.first.centre)
 
     def as_map(x: str, name: str) -> None:
         add("Reshape", add("Transpose", x, perm=[0, 2, 1]), [1, -1, 1, COUNT], outputs=[name])
 
-    own = add("Relu", projected(head.embed.weight / head.spread, head.embed.bias))
-    heard = add("Concat", own, add("Mul", add("MatMul", NEIGHBOURS, own), 1 / 8), axis=2)
-    hidden = add("Concat", own, add("Relu", linear(heard, *head.around.parameters())), axis=2)
-    as_map(linear(hidden, *head.score.parameters()), "places")
-    as_map(add("Concat", hidden, projected(components.T, 0.0), axis=2), "features")
+    def hidden_of(head: PatchHead) -> str:
+        own = add("Relu", projected(head.embed.weight / head.spread, head.embed.bias))
+        heard = add("Concat", own, add("Mul", add("MatMul", NEIGHBOURS, own), 1 / 8), axis=2)
+        return add("Concat", own, add("Relu", linear(heard, *head.around.parameters())), axis=2)
+
+    hidden, scores = [hidden_of(head) for head in heads.heads], [head.score for head in heads.heads]
+    weight, bias = torch.cat([one.weight for one in scores], 1), torch.stack([one.bias for one in scores]).sum(0)
+    as_map(linear(add("Concat", *hidden, axis=2), weight / len(scores), bias / len(scores)), "places")
+    as_map(add("Concat", hidden[0], projected(components.T, 0.0), axis=2), "features")
     inputs: dict[str, int | tuple[int, ...]] = {"patches": (1, COUNT, len(components)), NEIGHBOURS: (1, COUNT, COUNT)}
     return graph.finished(inputs, ["places", "features"])
 
 
 @torch.no_grad()
 def _anchors(
-    head: PatchHead, components: torch.Tensor, features: torch.Tensor, touching: torch.Tensor, labels: np.ndarray
+    heads: Committee, components: torch.Tensor, features: torch.Tensor, touching: torch.Tensor, labels: np.ndarray
 ) -> np.ndarray:
     """Places that teaching must leave rightly judged: half are each glance's most suspicious healthy ones."""
     rng, healthy, faulty = np.random.default_rng(2), [], []
-    logits, hidden = head(features, touching)
-    table = torch.cat([hidden, (features - head.centre) @ components, logits[..., None]], 2).numpy()
+    logits, hidden = heads(features, touching)
+    table = torch.cat([hidden, (features - heads.first.centre) @ components, logits[..., None]], 2).numpy()
     for glance, its_labels in zip(table, labels, strict=False):
         order = np.argsort(glance[:, -1])
         rows, its_labels = np.hstack([glance, its_labels[:, None] == 1])[order], its_labels[order]

@@ -11,7 +11,7 @@ from edgeinfer_export.cli.train.options import add_count
 
 def configure(parser: argparse.ArgumentParser) -> None:
     common.add_model(parser)
-    add_count(parser, "--steps", 2400, "batches to train on")
+    add_count(parser, "--steps", 2000, "batches to train each of its heads on")
     add_count(parser, "--crops", 10000, "pairs of altered crops to learn from")
     add_count(parser, "--rendered", 900, "prints to render", least=0)
 
