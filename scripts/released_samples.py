@@ -227,6 +227,63 @@ def release_c22fe45():
     return then | {"reviews": reviews.decided(), "plugin": plugin_settings(DEFAULTS)}
 
 
+def release_2e0b82b():
+    from edgeinfer_export.demo.loopback import wait_for
+    from octoprint_defect.options import DEFAULTS
+
+    import edgeinfer
+    from edgeinfer.events import Events
+    from edgeinfer.lab.analyser import Analyser
+    from edgeinfer.lab.recorder import ResultRecorder
+    from edgeinfer.lab.reviews import Reviews
+    from edgeinfer.settings.spec import WatchSpec
+    from edgeinfer.sources.images import encode_jpeg
+    from edgeinfer.store import Message
+    from edgeinfer.teach.jobfile import open_job
+    from tests.support import runs
+    from tests.support.klipper import KlipperRig
+    from tests.support.klipper.driving import connect
+    from tests.support.watching import Rig
+
+    frames, then = common("pcam")
+    scope, model = Path("data/scope"), edgeinfer.load("con4vit")
+    analyser, spec = Analyser(edgeinfer.load("pcam"), None, None), WatchSpec(source="slides", data=scope)
+    (reviews := Reviews(ResultRecorder(analyser, spec, Events()), "slides", scope)).decide(then["results"][0], "tumour")
+
+    Path("data/icing").mkdir()
+    rig = Rig(model, Path("data/icing"))
+    rig.show(map(small, frames[10:13]))
+    rig.printer.state = "idle"
+    rig.read()
+    rig.watch.records.flush(60)
+    rig.watch.records.mark(rig.watch.records.latest()["id"], "good", None)
+    rig.watch._feedback.teach_from_prints(rig.watch.records.marked())
+    rig.last("taught")
+    rig.close()
+
+    Path("data/ender").mkdir()
+    with KlipperRig("v3") as klipper:
+        klipper.start_print()
+        rig = Rig(model, Path("data/ender"), connect(klipper), action="pause")
+        rig.printer.elapsed = 0
+        rig.show([encode_jpeg(frame, quality=92) for frame in frames[13:15] + frames[-12:]])
+        rig.last("paused")
+        wait_for("the landing", lambda: rig.snapshot().pause.holds)
+        rig.taught("real_failure")
+        rig.history.queue(Message("edgeinfer/ender/alert", json.dumps(rig.last("defect"))))
+        then |= stored_in(rig.history)
+        rig.close()
+
+    for number in (0, 1):
+        write_all(f"run{number}", runs.run(number)[:20])
+    run("teach", "--job", "run0", "run1", "--file", "star.gcode", "-o", "star.job")
+    run("record", "run0", "-o", "recorded", "--frames", "2")
+    for number in (0, 1):
+        shutil.rmtree(f"run{number}")
+    then["job_pictures"] = len(open_job(Path("star.job")).pictures)
+    return then | {"reviews": reviews.decided(), "plugin": plugin_settings(DEFAULTS)}
+
+
 def _unowned(member):
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
     return member

@@ -30,7 +30,7 @@ from edgeinfer.teach.jobfile import open_job
 from edgeinfer.teach.teaching import examples_in
 from tests.support.watching import MockPrinter, Rig
 
-RELEASES = ["01e479a", "c22fe45"]
+RELEASES = ["01e479a", "c22fe45", "2e0b82b"]
 since_the_second = pytest.mark.parametrize("then", RELEASES[1:], indirect=True)
 
 

@@ -24,7 +24,7 @@ _FALSE_ALARM_RATE = 0.015
 # In logits. A pause needs more than a warning does, and more than the worst healthy print has ever shown.
 _LEAST_TO_PAUSE, _MARGIN = 0.5, 1.0
 # The first debris often shows before a failure's stated onset, so its last frames before that need no such margin.
-_MARGIN_BEFORE_ONSET, _FRAMES_IN_DOUBT = 0.1, 3
+_MARGIN_BEFORE_ONSET, _FRAMES_IN_DOUBT = 0.1, 6
 
 
 def healthy_frames(dev: list[Still]) -> list[Still]:
