@@ -81,7 +81,9 @@ def main():
     for whole in failing:
         frames = [frame for _, _, frame in itertools.islice(replay(whole.path, 1), whole.onset_frame + AFTER)]
         footage.append((frames[0].rgb(), [frame.rgb() for frame in frames[whole.onset_frame - BEFORE :]]))
-    print(f"Frames from the onset to the pause, for {', '.join(whole.path.stem for whole in failing)}; ! if also before")
+    print(
+        f"Frames from the onset to the pause, for {', '.join(whole.path.stem for whole in failing)}; ! if also before"
+    )
     print(f"| | {' | '.join(args.models)} |\n|---|{'---|' * len(models)}")
     for name, view in VIEWS.items():
         altered = [[view(rgb, room, rng) for rgb in pictures] for room, pictures in footage]

@@ -53,7 +53,7 @@ def test_too_few_frames_can_only_warn_until_taught_again(cli, model, paste, tmp_
     assert (lesson["validated"], lesson["ok"], edgeinfer.load(first).may_pause) == (False, 4, False)
     [lesson] = teach(cli, tmp_path / "second", ok[8::2], defect[8::2], "--model", first).objects
     assert (lesson["validated"], lesson["ok"], lesson["defect"]) == (True, 10, 10)
-    assert untaught(ModelFile.open(tmp_path / "second/taught.eim")).manifest == model.file.manifest
+    assert untaught(ModelFile.open(tmp_path / "second/taught.eim")).manifest == model.file.manifest | {"version": 1}
 
 
 def test_examples_move_to_a_new_base_model(cli, paste, tmp_path):

@@ -1,7 +1,8 @@
-"""The shipped detector with both its looks. Each look takes a third of a second, so there are few."""
+"""The shipped detector with both its looks."""
 
 import numpy as np
 import pytest
+from edgeinfer_export.evaluation import prints
 from edgeinfer_export.evaluation.replay import Replay
 from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.scene import Print
@@ -9,7 +10,6 @@ from edgeinfer_export.render.scene import Print
 from edgeinfer.detect.check import Models
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile
-from edgeinfer.runtime.score_map import pool
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.view import Box, Orientation
 from edgeinfer.teach.teaching import as_example, teach, untaught
@@ -35,16 +35,29 @@ def test_in_glare_it_is_left_out_and_the_owner_is_told(both_looks, footage):
         True,
     )
     watch.see(Frame(footage.frames[1]), 30)
-    assert (watch.verdict.places.shape, watch.verdict.troubles["second look"]) == ((23, 31), None)
+    assert (watch.verdict.places.shape, watch.verdict.troubles["second look"]) == ((29, 39), None)
 
 
-def test_the_numpy_back_end_is_the_same_detector(both_looks, footage):
-    fast, portable = (
-        Model(both_looks.file, backend=backend).second_look.predict(footage.frames[-1]).places
-        for backend in ("onnxruntime", "numpy")
-    )
-    assert pool(fast) > 0
-    assert abs(pool(fast) - pool(portable)) < 0.4 and np.abs(fast - portable).mean() < 0.2
+@pytest.mark.parametrize("backend", ["ncnn", "numpy"])
+def test_every_back_end_is_the_same_detector(both_looks, footage, backend):
+    other = Model(both_looks.file, backend=backend)
+    for rgb in footage.frames[-16::5]:
+        assert other.predict(rgb).scores["defect"] == pytest.approx(both_looks.predict(rgb).scores["defect"], abs=0.05)
+
+
+def test_the_first_look_needs_more_to_pause_only_while_the_second_is_at_work(both_looks, model, footage):
+    glaring = footage.frames[0].copy()
+    glaring[:100] = 255
+    shown = (model, footage.frames[0]), (both_looks, glaring), (both_looks, footage.frames[0])
+    alone, in_glare, beside = (verdict_on(*pair).findings[0].to_defect for pair in shown)
+    assert alone == in_glare == pytest.approx(beside - 1.5)
+
+
+def test_a_tangle_that_the_owner_resumes_on_is_not_paused_again(both_looks):
+    scene = Print(FIRST_UNSEEN_SEED + 7033, fault="spaghetti", onset=0.3, growth=1 / 30, strand=3000)
+    frames = ((at, 10 * at, Frame(scene.webcam_frame(0.35 + at / 3600))) for at in range(30))
+    result = prints.follow(Replay(Models(both_looks)), frames, prints.PrintResult("", None, 10))
+    assert len(result.false_pauses) == 1  # each pause is followed by Resume
 
 
 def test_a_close_up_of_the_print_area_is_drawn_where_it_belongs_in_a_turned_picture(both_looks, footage):

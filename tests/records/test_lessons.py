@@ -95,7 +95,7 @@ def test_a_damaged_lesson_is_set_aside_and_teaching_goes_on(pi, lessons, name, t
 @pytest.mark.parametrize("name", ["lesson.eim", "lesson-before.eim"])
 def test_a_later_releases_lesson_is_refused_and_left_alone(pi, lessons, name):
     with zipfile.ZipFile(file := pi.folder / name, "w") as archive:
-        archive.writestr("manifest.json", '{"format": "edgeinfer-model", "version": 2}')
+        archive.writestr("manifest.json", '{"format": "edgeinfer-model", "version": 99}')
     before = file.read_bytes()
     good_print(pi, 1)
     for change in (lambda: taught(pi, lessons), lessons.undo):

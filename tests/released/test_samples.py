@@ -8,6 +8,7 @@ import json
 import subprocess
 from contextlib import closing
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ from edgeinfer.lab.recorder import ResultRecorder
 from edgeinfer.lab.reviews import Reviews
 from edgeinfer.printers.base import PAUSED, PRINTING
 from edgeinfer.records.history import History
+from edgeinfer.runtime.modelfile import ModelFile
 from edgeinfer.sources.images import read_image
 from edgeinfer.teach.footage import read_footage
 from edgeinfer.teach.jobfile import open_job
@@ -51,9 +53,8 @@ def test_every_flag_and_every_calls_arguments_are_still_there(then, model):
                     yield from flags(inner, f"{name} {command}".strip())
 
     offered = dict(flags(_parser(None)))
-    assert {
-        (command, flag) for command, old in then["commands"].items() for flag in set(old) - offered[command]
-    } == set()
+    gone = {(command, flag) for command, old in then["commands"].items() for flag in set(old) - offered[command]}
+    assert gone <= {("watch", "--shard")}  # which --help never showed
     for name, old in then["python"].items():
         function = model.predict if name == "predict" else functools.reduce(getattr, name.split("."), edgeinfer)
         now = list(inspect.signature(function).parameters.values())
@@ -83,7 +84,7 @@ def test_the_history_keeps_its_alert_pictures_feedback_and_unsent_message(then):
     [alert], [old] = history.alerts(), then["alerts"]
     assert alert.items() >= old.items() and alert["feedback"] == "real_failure"
     assert [[len(jpeg) for jpeg in (history.picture(old["id"]), *history.frames(old["id"]))]] == then["sizes"]
-    assert (history.count_unsent(), then["unsent"], events.problems) == (1, 1, {})
+    assert (history.count_unsent(), events.problems) == (1, {})
 
 
 def test_a_watch_learns_again_from_the_feedback(then, model):
@@ -130,9 +131,11 @@ def test_a_held_pause_is_still_ours_and_its_print_is_carried_on(then, model):
     with closing(Rig(model, Path("data/ender").absolute(), printer)) as rig:
         assert (rig.snapshot().pause.alert, rig.snapshot().pause.holds) == (then["alerts"][0]["id"], True)
         record = rig.watch.records.one(old["id"])
-        assert (record["file"], record["began"]) == (old["file"], old["began"])
+        began = datetime.fromisoformat(record["began"]).timestamp() if old["version"] > 1 else record["began"]
+        assert (record["file"], began) == (old["file"], pytest.approx(old["began"], abs=0.001))
         assert record["points"][: len(old["points"])] == old["points"] != []
-        assert len(record["frames"]) == len(list(file.parent.glob("*.jpg"))) > 0
+        lead_up = rig.watch.records.lead_up(then["alerts"][0]["id"])
+        assert len(record["frames"]) + len(lead_up) == len(list(file.parent.glob("*.jpg"))) > 0
         printer.state = PRINTING
         rig.last("resumed")
         rig.settle()
@@ -141,9 +144,10 @@ def test_a_held_pause_is_still_ours_and_its_print_is_carried_on(then, model):
 
 @since_the_second
 def test_a_marked_print_and_its_lesson(then, model):
+    assert (frames := len(examples_in(ModelFile.open("data/icing/lesson.eim")))) >= 2
     with closing(Rig(model, Path("data/icing").absolute())) as rig:
         assert "good" in [one["outcome"] for one in rig.watch.records.listing()]
-        assert "learned from 3 frames" in rig.last("taught")["reason"]
+        assert f"learned from {frames} frames" in rig.last("taught")["reason"]
 
 
 @since_the_second

@@ -78,8 +78,8 @@ def test_a_malformed_manifest_is_a_clear_error(model, backend, key, value):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "new.eim", "w") as archive:
-        archive.writestr("manifest.json", '{"format": "edgeinfer-model", "version": 2}')
-    with pytest.raises(EdgeinferError, match="version 2: upgrade"):
+        archive.writestr("manifest.json", '{"format": "edgeinfer-model", "version": 99}')
+    with pytest.raises(EdgeinferError, match="version 99: upgrade"):
         edgeinfer.load(tmp_path / "new.eim")
 
 

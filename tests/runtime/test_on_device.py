@@ -1,18 +1,16 @@
 """The shipped model on whichever back end this machine has. It also runs on emulated ARM, so it needs little."""
 
-import os
-
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from edgeinfer.runtime.model import Model
+from edgeinfer.runtime.model import Model, ranking_in
 from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.runtime.patches import UNSEEN_LOGIT
+from edgeinfer.runtime.score_map import pool, probability
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.images import encode_jpeg
 from tests.support.judging import verdict_on
-
-IS_EMULATED = bool(os.environ.get("EDGEINFER_TEST_SAMPLE"))
 
 
 def drawn_print(tangled):
@@ -35,23 +33,24 @@ def drawn_print(tangled):
 
 @pytest.fixture(scope="module")
 def detector():
-    file = ModelFile.open("con4vit")
-    if IS_EMULATED:  # a whole second look takes a quarter of an hour there
-        file.manifest["second_look"]["inputs"][0] |= {"height": 56, "width": 98}
-    return Model(file)
+    return Model(ModelFile.open("con4vit"))
 
 
 @pytest.mark.parametrize(("tangled", "label"), [(False, "ok"), (True, "defect")])
 def test_jpeg_to_verdict(detector, tangled, label):
     prediction = verdict_on(detector, drawn_print(tangled))
     assert prediction.label == label
-    assert prediction.places.shape == ((4, 7) if IS_EMULATED else (20, 35))
+    assert prediction.places.shape == (25, 45)
 
 
 def test_back_ends_agree(detector):
     if detector.backend == "numpy":
         pytest.skip("this machine has only one")
     rgb = Frame(drawn_print(True)).rgb(detector.input_size)
-    for file, most in ((detector.file.without_second_look(), 0.4), (detector.file, 1.5)):
-        fast, portable = (Model(file, backend=backend).predict(rgb).places for backend in (detector.backend, "numpy"))
-        assert np.abs(portable - fast).max() < most and np.abs(portable - fast).mean() < 0.2
+    portable = Model(detector.file, backend="numpy")
+    rankings = [ranking_in(model.run(model.prepare(rgb))) for model in (detector, portable)]
+    found = [model.second_look.look_after(rgb, rankings[0])["places"] for model in (detector, portable)]
+    seen = found[0] > UNSEEN_LOGIT
+    for (ours, theirs), most in ((rankings, 0.4), ([places[seen] for places in found], 1.5)):
+        assert np.abs(ours - theirs).max() < most and np.abs(ours - theirs).mean() < 0.2
+        assert probability(pool(ours)) == pytest.approx(probability(pool(theirs)), abs=0.05)
