@@ -67,7 +67,8 @@ def followed(model, pictures, onset):
 
 
 def delay(result):
-    return "missed" if result.caught_at is None else f"{result.delay_frames}{'!' * bool(result.false_pauses)}"
+    first = min(result.false_pauses, default=result.caught_at)
+    return "missed" if first is None else str(first - BEFORE)
 
 
 def main():
@@ -81,9 +82,7 @@ def main():
     for whole in failing:
         frames = [frame for _, _, frame in itertools.islice(replay(whole.path, 1), whole.onset_frame + AFTER)]
         footage.append((frames[0].rgb(), [frame.rgb() for frame in frames[whole.onset_frame - BEFORE :]]))
-    print(
-        f"Frames from the onset to the pause, for {', '.join(whole.path.stem for whole in failing)}; ! if also before"
-    )
+    print("Frames from the onset to the pause, for", ", ".join(whole.path.stem for whole in failing))
     print(f"| | {' | '.join(args.models)} |\n|---|{'---|' * len(models)}")
     for name, view in VIEWS.items():
         altered = [[view(rgb, room, rng) for rgb in pictures] for room, pictures in footage]
