@@ -1,6 +1,6 @@
 """Batch normalization, pooling, ReLU and dropout as one step of training, for bfloat16 on a processor.
 
-As four layers they take twice as long as the paper's convolutions. The arrays here are (rows, columns, channels), with
+As four layers they take longer than the paper's convolutions do. The arrays here are (rows, columns, channels), with
 a batch's pictures one below the other, and hold the bits of bfloat16 numbers.
 """
 
