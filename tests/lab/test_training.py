@@ -259,7 +259,7 @@ def test_the_classifier_is_not_mirrored_where_the_side_is_the_label(cli, tmp_pat
 @pytest.mark.long
 def test_a_network_is_not_mirrored_where_the_side_is_the_label(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(choosing, "_LEAST_STEPS", 8)
-    options = ["--epochs", 4, "--folds", 0, "--work", tmp_path]
+    options = ["--epochs", 10, "--folds", 0, "--work", tmp_path]
     outcome = cli("train", "capsnet", write_sided(tmp_path / "data", 120), "-o", tmp_path / "m.eim", *options)
     assert "trained with no mirroring or restaining. Short trials" in outcome.out
     assert "test, int8: accuracy 1.000" in outcome.out
