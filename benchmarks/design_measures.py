@@ -6,22 +6,23 @@ Jobs 0 to 99 are for tuning.
 """
 
 import argparse
+import copy
 import resource
 import time
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from edgeinfer_export.evaluation.informed import informed
-from edgeinfer_export.evaluation.replay import CheckReplay, Replay
+from edgeinfer_export.evaluation.replay import CheckReplay
 from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.gcode import GcodePrint, gcode_of_plate
 
-import edgeinfer
 from benchmarks.food_runs import film, kept, known, shots, watched
 from benchmarks.repeated_jobs import learned, signals
 from edgeinfer.design.placing import place_camera
 from edgeinfer.design.reading import read_design
-from edgeinfer.detect.check import Models
+from edgeinfer.detect.check import CALM_LOGIT, GRID, Scene
 from edgeinfer.detect.conformity import DesignCheck
 from edgeinfer.detect.repeat import RepeatCheck
 from edgeinfer.errors import EdgeinferError
@@ -53,31 +54,37 @@ def slumps(seeds):
 
 
 def names(seeds):
-    """Plates of 2 to 12 through the whole judge, with a frame every 20 s. One part fails, and the first alert counts."""
-    models, tally = Models(edgeinfer.load("con4vit-food")), Counter()
+    """Plates of 2 to 12, on which one part fails halfway, with a frame every 12 s.
+
+    "Shown" gives the naming the fault's true place, as a perfect detector would. "Alert" is the design check's first.
+    """
+    tally = Counter()
     for seed in seeds:
         code = gcode_of_plate(seed, count := 2 + seed % 11)
-        design, rng = read_design([code]), np.random.default_rng([seed, 8])
-
-        def scene(run, fault=None, part=None, code=code, seed=seed):
-            return GcodePrint(code, seed, run, fault, failing=part, size=(480, 360), field=260)
-
-        placement = place_camera(scene(0).taps(rng), 4 / 3, scene(0).bed)
-        before = kept(
-            f"plate-{seed}", lambda code=code: shots(scene(1), len(code), interval=20, lasting=360 / scene(1).pace)
-        )
+        plate = partial(GcodePrint, code, seed, size=(400, 300), field=240)
+        rng = np.random.default_rng([seed, 8])
+        facts = {"design": read_design([code]), "placement": place_camera(plate(0).taps(rng), 4 / 3, plate(0).bed)}
+        well = informed(CheckReplay(DesignCheck(), spec=SPEC), **facts)
+        before = kept(f"plate-{seed}", partial(shots, plate(1), len(code), interval=12, lasting=360 / plate(1).pace))
+        tally["false alerts"] += len(list(watched(well, before)))
         for fault in ("fallen", "slump", "spaghetti"):
-            part = int(rng.integers(count))
-            after = kept(
-                f"plate-{seed}-{fault}",
-                lambda code=code, fault=fault, part=part: shots(scene(1, fault, part), len(code), 720, 20, 0.5, 200),
-            )
-            replay = informed(Replay(models, SPEC), design=design, placement=placement)
-            alert = next((alert for number, alert in watched(replay, before + after) if number >= len(before)), None)
-            named = "no alert" if alert is None else "no name" if not alert.part else "wrong"
-            tally[named := "right" if alert and alert.part == f"part_{part}" else named] += 1
-            print(f"plate {seed} of {count}, {fault}: {named}", alert.cause if alert else "", flush=True)
-    print(dict(tally))
+            scene = plate(1, fault, failing=(part := int(rng.integers(count))))
+            after = kept(f"plate-{seed}-{fault}", partial(shots, scene, len(code), 720, 12, 0.5, 120))
+            replay = copy.deepcopy(well, {id(fact): fact for fact in facts.values()})
+            alerts = [alert.part for _, alert in watched(replay, after)]
+            named = {"shown": _named_when_shown(replay.check, scene, part, after[-1][0])}
+            for how, name in (named | {"alert": alerts[0]} if alerts else named).items():
+                tally[f"{how}: {'no name' if name is None else 'right' if name == f'part_{part}' else 'wrong'}"] += 1
+            print(f"plate {seed} of {count}, {fault} of part_{part}: {named['shown']}, {alerts}", flush=True)
+    print(f"Of {3 * len(seeds)}:", dict(sorted(tally.items())))
+
+
+def _named_when_shown(check, scene, part, seconds):
+    """The suspicious place is where the part's material now lies, or where it stood if it has fallen."""
+    shares = scene.place_of(part, seconds * scene.pace / 720)
+    cells = np.histogram2d(*shares.T[::-1], GRID, [(0, 1), (0, 1)])[0]
+    logits = np.where(cells > 0.1 * cells.max(), 3.0, CALM_LOGIT)
+    return check.part_at(Scene(None, seconds, None, None, None), logits)
 
 
 def short(seeds):

@@ -15,30 +15,34 @@ _MOST_DOUBT = 0.2  # of a length, for it to be told
 _LEAST_EDGES = 6
 
 
-def measured(projector: Projector, fit: Fitted, designs_seconds: float, seconds: float) -> Measures:
+def measured(
+    projector: Projector, fit: Fitted, designs_seconds: float, seconds: float, *, is_misshapen: bool
+) -> Measures:
     design, belief, guess = projector.design, fit.belief, fit.belief.guess
+    if np.isfinite(fit.offsets).sum() < _LEAST_EDGES:
+        return Measures(seconds, designs_seconds / design.seconds, None, None, None)
     position = design.position_at(designs_seconds)
     points = design.points[(laid := design.laid(position))[design.parts[laid] != NO_PART]]
     steps = projector.per_millimetre(guess, design.points[fit.contour.numbers].astype(float)).mean(0)
     pixel = max(1, projector.enlarged)
     slopes = fit.slopes
-    is_seen = np.abs(np.nan_to_num(fit.offsets, nan=np.inf)) <= 1.5 * pixel
+    is_seen = np.abs(np.nan_to_num(fit.offsets, nan=np.inf)) <= (1e9 if is_misshapen else 1.5 * pixel)
 
-    def length(value: int, designed: float, per_mm: float, more: float = 0) -> Measure | None:
+    def length(value: int, designed: float, per_mm: float) -> Measure | None:
         """Only edges that move with it tell of it: otherwise it would be the design's own figure."""
         telling = is_seen & (slopes[:, value] > 0.5 * np.abs(slopes[:, value]).max())
         error = 2 * float(np.hypot(belief.error(value) * designed, _EDGE_ERROR * pixel / (per_mm + 1e-6)))
         if not belief.error(value) or telling.sum() < _LEAST_EDGES or error > _MOST_DOUBT * designed:
             return None
-        return Measure(float(guess[value] * designed + more), designed, error)
+        # The fit keeps to what still matches, so the edges that have left it are added, with their scatter.
+        left = fit.offsets[telling] / slopes[telling, value] * designed * is_misshapen
+        return Measure(float(guess[value] * designed + left.mean()), designed, float(np.hypot(error, left.std())))
 
     right = axes(guess[POSE])[0, :2]
     right, per_mm = right / (np.linalg.norm(right) + 1e-9), float(np.linalg.norm(steps, axis=(0, 1)) / np.sqrt(2))
     across = float(np.ptp(points[:, :2] @ right) + 2 * design.radii[0]) if len(points) else 0.0
     # The outline is taken from the design as drawn, not as stretched.
     distances = np.abs(fit.offsets + slopes[:, [HEIGHT, WIDTH]] @ (guess[[HEIGHT, WIDTH]] - 1)) / slopes[:, SWELL]
-    outline = None
-    if across and np.isfinite(distances).sum() >= _LEAST_EDGES:
-        outline = Measure(float(np.nanmean(distances)), across, 2 * _EDGE_ERROR * pixel / per_mm)
+    outline = Measure(float(np.nanmean(distances)), across, 2 * _EDGE_ERROR * pixel / per_mm) if across else None
     height = length(HEIGHT, design.height_at(position), float(np.linalg.norm(steps[2])))
     return Measures(seconds, designs_seconds / design.seconds, height, length(WIDTH, across, per_mm), outline)

@@ -20,6 +20,8 @@ _MARGIN, _LEAST_MARGIN = 16.0, 0.07  # mm; of the picture
 _NUMBERS = 2**16  # more than a design has points
 _MOST_LINES, _WIDEST_BEAD = 200, 7
 _RING = np.array([(np.cos(turn), np.sin(turn), 0) for turn in np.arange(12) * np.pi / 6])
+# A bar along X, behind and above the nozzle, in pieces since a lens bends it.
+_GANTRY = [_RING[:, [2, 0, 1]] * 22 + (x, 27, 52) for x in (-120, -40, 40, 120)]
 # Heights above the nozzle, and how far the head may reach from it there.
 HOT_END, SYRINGE = ((3, 28), (70, 32)), ((1, 3), (8, 15), (20, 17), (150, 17))
 
@@ -158,12 +160,12 @@ class Projector:
 
     def head_cover(self, guess: np.ndarray, nozzles: np.ndarray, outline: tuple[tuple[int, int], ...]) -> np.ndarray:
         """For each pixel, the share of those places of the nozzle at which the head may cover it."""
-        rings = np.array([_RING * reach + (0, 0, height) for height, reach in outline])
+        rings = np.array([*(_RING * reach + (0, 0, height) for height, reach in outline), *_GANTRY])
         # The head stays over the middle of a bed that moves.
         at = nozzles + carried(self.bed, self.head - nozzles + guess[BED])
         xy = self.pixels(guess, (rings + at[:, None, None]).reshape(-1, 3))[0].clip(-2000, 2000)
         xy = xy.reshape(len(nozzles), len(rings), -1, 2)
-        pairs = np.concatenate([xy[:, :-1], xy[:, 1:]], 2)
+        pairs = np.delete(np.concatenate([xy[:, :-1], xy[:, 1:]], 2), len(outline) - 1, 1)
         cover = np.zeros(self.size[::-1], np.float32)
         for hulls in np.take_along_axis(pairs, (pairs @ _RING[:, :2].T).argmax(2)[..., None], 2):
             picture = Image.new("L", self.size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from edgeinfer.design.camera import MOVES_IN_Y, Placement
 from edgeinfer.design.measuring import measured
 from edgeinfer.design.naming import part_at
-from edgeinfer.design.report import FOLLOWING, MOVED, UNPLACED, UNSEEN, WAITING, DesignReport
+from edgeinfer.design.report import FOLLOWING, MOVED, UNPLACED, UNSEEN, WAITING, DesignReport, Measures
 from edgeinfer.design.shape import NO_PART, Design
 from edgeinfer.design.silhouette import POSE, grown
 from edgeinfer.detect.check import CALM_LOGIT, Finding, PeriodicCheck, Scene, in_picture, pace_of, watched
@@ -26,10 +27,10 @@ _OBJECTIONS, _UPSETS = 4, 2  # looks on end
 _LIGHT_JUMP = 0.25  # in log gain
 _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
 _REASONS = {
-    GONE: "a part that has fallen, slid or slumped",
-    STALLED: "a gap, or nothing coming out: the newest layers are missing",
+    GONE: "a part that may have fallen, slid or slumped",
+    STALLED: "missing layers, as from a gap or an empty nozzle",
     STRAY: "material where the G-code puts none",
-    RAGGED: "a slump or an uneven flow: the outline has left the G-code's",
+    RAGGED: "an outline that has left its G-code, as from a slump or an uneven flow",
 }
 _WORDS = {
     UNPLACED: "Place the camera, and this print will be checked against its G-code.",
@@ -47,6 +48,7 @@ class _Spell:
 
     def __init__(self, tracker: Tracker, pace: float) -> None:
         self.tracker, self.departures, self.landmarks = tracker, Departures(tracker, pace), Landmarks()
+        self.blamed: deque[list[tuple[bool, int]]] = deque(maxlen=4)
         self.light: np.ndarray | None = None
         self.searches = self.objections = self.upsets = 0
 
@@ -77,7 +79,14 @@ class DesignCheck(PeriodicCheck):
 
     def _tell(self, state: str, words: str = "") -> None:
         assert self.report
-        self.report = replace(self.report, state=state, words=words or _WORDS[state])
+        # What was last seen must not pass for how the print ended.
+        measures = self.report.measures
+        measures = (
+            Measures(measures.seconds + 1, measures.progress, None, None, None)
+            if measures and measures.outline
+            else measures
+        )
+        self.report = replace(self.report, state=state, words=words or _WORDS[state], measures=measures)
 
     def _logits(self, scene: Scene) -> np.ndarray | None:
         assert self._of and self.report
@@ -129,7 +138,8 @@ class DesignCheck(PeriodicCheck):
         else:
             tracker.belief = glimpse.fit.belief.with_camera_of(tracker.belief)
         spell.objections = spell.objections + 1 if worst and worst.ratio >= 1 else 0
-        self._report_on(spell, glimpse, scene.seconds, max(passed, 0) * (is_well and glimpse.is_good))
+        self._report_on(spell, glimpse, scene.seconds, max(passed, 0), is_well=is_well)
+        self._part = self._blamed(spell, found)
         return self._as_evidence(worst, scene) if worst and worst.ratio > 0 else None
 
     def _search_on(self, spell: _Spell, glimpse: Glimpse | None, progress: float) -> None:
@@ -141,15 +151,18 @@ class DesignCheck(PeriodicCheck):
         if self.report.state == FOLLOWING or (self.report.state == WAITING and spell.searches > _LOOKS_TO_SAY):
             self._tell(UNSEEN)
 
-    def _report_on(self, spell: _Spell, glimpse: Glimpse, seconds: float, followed_for: float) -> None:
+    def _report_on(self, spell: _Spell, glimpse: Glimpse, seconds: float, passed: float, *, is_well: bool) -> None:
         assert self._of and self.report
         (design, placement, _), report, projector = self._of, self.report, spell.tracker.projector
+        measures = report.measures
+        if glimpse.is_good or not is_well:
+            measures = measured(projector, glimpse.fit, glimpse.seconds, seconds, is_misshapen=not is_well)
         self.report = DesignReport(
             FOLLOWING,
             _FOUND_AGAIN if self._has_moved else _WORDS[FOLLOWING],
-            min(report.followed + followed_for / design.seconds, 1),
+            min(report.followed + (is_well and glimpse.is_good) * passed / design.seconds, 1),
             report.has_objected or spell.objections >= _OBJECTIONS,
-            measured(projector, glimpse.fit, glimpse.seconds, seconds) if glimpse.is_good else report.measures,
+            measures,
             replace(placement, pose=spell.tracker.belief.guess[POSE]),
         )
 
@@ -159,12 +172,19 @@ class DesignCheck(PeriodicCheck):
         self.reason = _REASONS[departure.kind]
         self.may_pause = situation.design_may_pause and not design.is_guessed and self.name not in situation.overruled
         logit = max(_LOGITS_A_DOUBLING * np.log2(departure.ratio), CALM_LOGIT)
-        logits = in_picture(np.where(departure.pixels, logit, CALM_LOGIT), self._spell.tracker.projector.window)
-        if departure.ratio >= 1:
-            self._part = (
-                self.part_at(scene, logits) if departure.part == NO_PART else design.names[departure.part] or None
-            )
-        return logits
+        return in_picture(np.where(departure.pixels, logit, CALM_LOGIT), self._spell.tracker.projector.window)
+
+    def _blamed(self, spell: _Spell, found: list[Departure]) -> str | None:
+        """The one part that the latest looks agree on. What has fallen lies by another, so a part that has gone wins."""
+        assert self._of
+        names, clear = self._of[0].names, [one for one in found if one.ratio >= 1]
+        spell.blamed.append([(one.kind == GONE, one.part) for one in clear if one.part != NO_PART])
+        votes = [vote for look in spell.blamed for vote in look]
+        gone = [part for is_gone, part in votes if is_gone]
+        parts = gone if len(gone) >= 2 else [part for _, part in votes]
+        if len(names) == 1 or (len(parts) >= 2 and len(set(parts)) == 1):
+            return names[parts[0] if parts else 0] or None
+        return None
 
     def can_name(self, scene: Scene) -> bool:
         if not (self._of and self._spell and self._glimpsed and self.report) or self.report.state == MOVED:

@@ -19,10 +19,12 @@ from edgeinfer.detect.tracking import Glimpse, Tracker
 
 GONE, STALLED, STRAY, RAGGED = "gone", "stalled", "stray", "ragged"
 _CRISP = 0.85  # contrast, with less of which an outline is ragged by itself
+_LEAST_BAND = 90  # pixels, over a few looks
+_STRAYS, _TOUCHES = 25.0, 6  # mm from the parts; pixels
 _NEAR = 0.6  # of a limit
 _KEPT, _LEAST_KEPT = 40, 3  # looks
 _BEHIND, _AHEAD, _UNTIMED = 8.0, 6.0, 0.25  # seconds that the picture may be off; the share, if no printer tells
-_SETTLES, _SELDOM = 60.0, 20.0  # seconds
+_SETTLES, _SELDOM = 60.0, 24.0  # seconds
 _NOT_MATERIAL, _MATERIAL = 0.25, 0.85
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
 _LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
@@ -81,7 +83,8 @@ class Departures:
         drawn = projector.silhouette(guess, design.laid(allowed, glimpse.skipped), oldest=True)
         since = np.where(drawn.numbers >= 0, design.positions.take(drawn.numbers), np.inf)
         owners = design.parts.take(np.where(glimpse.fit.silhouette.mask, glimpse.fit.silhouette.numbers, drawn.numbers))
-        must = shrunk(since <= due) & glimpse.cues.usable & (owners != NO_PART)
+        whole = shrunk(since <= due) & (owners != NO_PART)
+        must = whole & glimpse.cues.usable & (glimpse.head == 0)
         anchor = projector.pixels(guess, np.array([[*design.bounds[:2], 0], [*design.bounds[2:], 0]]))[0].mean(0)
 
         def count(pixels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -92,10 +95,10 @@ class Departures:
             return Departure(kind, ratios[part], pixels & (owners == part), part if is_alone else NO_PART)
 
         gone = self._twice(GONE, must & ~grown(material > _NOT_MATERIAL, 2), anchor, seconds)
-        areas, band = count(must), must & (since > earlier) & (glimpse.head < 0.3)
+        areas, band = count(whole), whole & glimpse.cues.usable & (since > earlier) & (glimpse.head < 0.3)
         # Over a few looks, since the head hides some of the band in each.
         self._bands = 0.6 * self._bands + np.array([count(band, material), count(band)])
-        fills = np.where(self._bands[1] >= 2 * _LEAST_PIXELS, self._bands[0] / (self._bands[1] + 1e-9), np.nan)
+        fills = np.where(self._bands[1] >= _LEAST_BAND, self._bands[0] / (self._bands[1] + 1e-9), np.nan)
         outside, stray = ~grown(drawn.mask, 3) & (glimpse.head == 0) & glimpse.cues.usable, np.zeros_like(must)
         # Filament strings and oozes harmlessly, its shadow can have its colour, and the detector knows its tangles.
         if is_soft := self._tracker.is_food and not glimpse.skipped:
@@ -117,9 +120,8 @@ class Departures:
             limit = _UNFILLED_FOOD if self._tracker.is_food else _UNFILLED_FILAMENT
             found.append(worst(STALLED, unfilled / limit, band))
         if is_soft:
-            if stray.sum() >= _LEAST_PIXELS:
-                stray &= ~self._scenery(seconds, anchor)
-            found.append(Departure(STRAY, stray.sum() / max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS), stray))
+            limit = max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS)
+            found.append(self._strayed(stray, glimpse, anchor, limit))
         if is_soft and is_timed:
             old = self._older(seconds - self._settles / 2)[-12:]
             usual, contrast = np.median([(look.ragged, look.contrast) for look in old], 0)
@@ -168,6 +170,19 @@ class Departures:
             return np.full(len(self._design.names), np.nan)
         usual = np.nanmedian(np.where(np.isfinite(fills).sum(0) >= _LEAST_KEPT, fills, 0), 0)
         return np.where(usual >= _LEAST_FILL, usual, np.nan)
+
+    def _strayed(self, stray: np.ndarray, glimpse: Glimpse, anchor: np.ndarray, limit: float) -> Departure:
+        if stray.sum() < limit / 2:
+            return Departure(STRAY, 0, stray)
+        silhouette, scenery = glimpse.fit.silhouette, self._scenery(glimpse.seconds, anchor)
+        per_mm = np.median(np.linalg.norm(glimpse.fit.contour.outward, axis=1)) if len(glimpse.fit.offsets) else 0
+        near = grown(silhouette.mask, min(int(_STRAYS * per_mm), 60))
+        stray = stray & near & ~scenery
+        owners = np.where(silhouette.mask, self._design.parts.take(silhouette.numbers), NO_PART)
+        touched = np.bincount(owners[grown(stray, _TOUCHES)] + 1, minlength=2)[1:]
+        part = int(touched.argmax()) if touched.max() > 0.8 * touched.sum() else NO_PART
+        # Where the room has the material's colour, a rising gantry or a moving bed uncovers more of it.
+        return Departure(STRAY, stray.sum() / max(limit, 0.15 * (scenery & near).sum()), stray, part)
 
     def _scenery(self, seconds: float, anchor: np.ndarray) -> np.ndarray:
         """What had the material's colour a while ago, whether it stands in the room or rides on the bed."""

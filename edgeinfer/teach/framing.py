@@ -14,6 +14,7 @@ from edgeinfer.sources.view import Box
 _EARLY, _LATE = 0.04, 0.4  # of a run
 _WINDOW_PIXELS = 128 * 96
 _MARGIN = 0.3  # of the part's size, for what a fault spreads round it
+_DENSER = 1.5  # times, that a colour must be there as it is elsewhere
 _LEAST_PART = 12  # pixels of a survey
 
 
@@ -27,8 +28,16 @@ def frame_the_part(runs: list[list[np.ndarray]], aspect: float) -> Framing:
     early = [binned(rgb) for run in runs for rgb in run[: max(2, round(_EARLY * len(run)))]]
     late = [binned(rgb) for run in runs for rgb in run[int(_LATE * len(run)) :: 1 + len(run) // 50]]
     colours = grown_colours(*(np.array([histogram(bins) for bins in frames]) for frames in (early, late)))
-    before, after = (sum(colours[bins] for bins in frames) / len(frames) for frames in (early, late))
-    part = _largest_patch(blurred(np.asarray(after), (1,) * 5), np.asarray(after - before))
+
+    def patch(nearly: float) -> tuple[np.ndarray, np.ndarray]:
+        before, after = (np.mean([colours[bins] for bins in frames], 0) for frames in (early, late))
+        return _largest_patch(blurred(after, (1,) * 5), after - before, nearly), after
+
+    # A wall that the rising gantry uncovers grows too, so only the colours of what has grown most are kept.
+    core = patch(1)[0]
+    within, beyond = (histogram(np.array(late)[:, where]) / max(where.sum(), 1) for where in (core, ~core))
+    colours = colours * np.clip(within / (beyond + 1e-6) - _DENSER, 0, 1).astype(np.float32)
+    part, after = patch(0.75)
     if (after * part).sum() < _LEAST_PART:
         raise EdgeinferError(
             "no part can be seen to grow: record from the print's start, with a plate and background of other colours"
@@ -39,11 +48,11 @@ def frame_the_part(runs: list[list[np.ndarray]], aspect: float) -> Framing:
     return Framing(aspect, window, (width, height), usual, colours)
 
 
-def _largest_patch(occupied: np.ndarray, grown: np.ndarray) -> np.ndarray:
+def _largest_patch(occupied: np.ndarray, grown: np.ndarray, nearly: float) -> np.ndarray:
     """Where most has grown, and all that is joined to it or has grown nearly as much, as a plate of parts has."""
     grown = blurred(grown, (1,) * 13)
     inside = occupied > 0.3 * occupied.max()
-    patch = inside & (grown >= 0.75 * grown.max())
+    patch = inside & (grown >= nearly * grown[inside].max(initial=0))
     while (wider := widened(patch) & inside).sum() > patch.sum():
         patch = wider
     return patch

@@ -34,6 +34,8 @@ def gcode_of(parts: Sequence[np.ndarray], layer: float, seconds: float = 720) ->
                 moves.append(f"G1 {place} E{0.02 * step:.4f}" if at else f"G0 {place} Z{z:.2f}")
             moves.append(f"EXCLUDE_OBJECT_END NAME=part_{number}")
     start = [f"; layer height {layer:.2f}", "G21", "G90", "M83", f"G1 F{60 * length / seconds:.0f}"]
+    if len(parts) > 1:  # travel takes no time in the pictures
+        moves = [f"{move} F60000\n{start[-1]}" if move.startswith("G0") else move for move in moves]
     return "\n".join([*start, *moves, ""]).encode()
 
 
@@ -123,6 +125,13 @@ class GcodePrint(JobRun):
         for _ in range(30):
             bent = bent + 0.5 * (straight - self._undistorted(bent))
         return (bent + 0.5) / self._size
+
+    def place_of(self, part: int, time: float) -> np.ndarray:
+        """Where some of the failing part's beads appear, or where they stood if it has fallen."""
+        laid, extruded = self._healthy(time), self._extruded(time)
+        is_own = self._parts[: len(laid)] == part
+        centres = (laid[is_own] if self._falls else extruded[int((~is_own).sum()) :]).centre + MIDDLE
+        return np.array([self.seen(centre, self.head(time)) for centre in centres[:: 1 + len(centres) // 150]])
 
     def taps(self, rng: Generator) -> list[Tap]:
         """The nozzle at six places in view, each tapped a little off."""
