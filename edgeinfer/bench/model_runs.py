@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import statistics
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,7 +35,8 @@ def measure(
     """`models` gives each title's name or file. `jpegs` must differ, because the judge skips a repeated picture."""
     ours = {title: _our_runs(name, jpegs) for title, name in models.items()}
     every = ours | {SHUFFLENET: _peer_runs(peer, jpegs) if peer else {}}
-    times = race({f"{title}: {stage}": run for title, runs in every.items() for stage, run in runs.items()}, seconds)
+    contenders = {f"{title}: {stage}": run for title, runs in every.items() for stage, run in runs.items()}
+    times = race(contenders, seconds, time.process_time)  # a run is too long to escape a busy machine's other work
     for title, runs in ours.items():
         for stage in runs:
             case, every_seconds = f"{title}: {stage}", None
@@ -78,7 +80,7 @@ def verdicts(model: Model, jpegs: Sequence[bytes]) -> Callable[[], None]:
         episode.see(0, seconds, found, spec, spec.action)
         if reason := found.cannot_see:
             raise EdgeinferError(f"{model.name} did not judge the benchmark's picture: {reason}")
-        if model.second_look and SecondLook.name not in [finding.name for finding in found.findings]:
+        if model.second_look and SecondLook.name not in [finding.check for finding in found.findings]:
             raise EdgeinferError(f"{model.name} took no second look at the benchmark's picture")
 
     verdict()  # the first of a print may look wider

@@ -27,7 +27,7 @@ _MEASURES_APART = 0.02  # of the job
 DAY = 86400.0
 JUMP = 5.0  # seconds by which the clock must move before dates are put right
 _SHOWN = ("id", "file", "joined_late", "has_ended", "ending", "ended_by", "is_damaged", "seconds")
-_ORIGIN = ("fingerprint", "model", "job_compared", "settings")
+_ORIGIN = ("fingerprint", "model", "learned_job", "settings")
 
 
 @dataclass
@@ -80,7 +80,7 @@ class PrintRecord:
     fingerprint: str = ""
     """Of its G-code, if that could be read."""
     model: str = ""
-    job_compared: str = ""
+    learned_job: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     """As they last were while it printed."""
     measures: list[list[Any]] = field(default_factory=list)
@@ -105,7 +105,7 @@ class PrintRecord:
             numbers = (one.measured, one.designed, one.uncertainty) if one else (math.nan,)
             is_sound = all(map(math.isfinite, numbers)) and numbers[1] >= 0.01
             row += [round(float(number), 2) for number in numbers] if is_sound else [None] * 3
-        if any(row[2:]):
+        if any(row[2:]) or self.measures:  # a part that is no longer seen must not keep its last good figures
             is_near = len(self.measures) > 1 and self.measures[-1][1] - self.measures[-2][1] < _MEASURES_APART
             self.measures = [*self.measures[: -1 if is_near else None], row]
 

@@ -45,6 +45,10 @@ def why_design_only_warns(expected: Expectation) -> str | None:
         return "the camera has moved since it was placed"
     if expected.trouble:
         return "this print's G-code could not be read"
+    if expected.design and expected.design.is_guessed:
+        return "this print's G-code does not say when material flows"
+    if expected.is_overruled:
+        return "you have let this print go on after the G-code check's alert"
     if (count := len(expected.placed.followed)) < PRINTS_TO_TRUST:
         return f"the G-code check has followed {count or 'none'} of the {PRINTS_TO_TRUST} healthy prints that it needs"
     if expected.report and expected.report.state == UNSEEN:
@@ -126,7 +130,7 @@ class Arming:
             return None
         if not (self._printer and self._printer.spec.is_food):
             return f"{models.detector.name} has not been taught and validated on your prints"
-        return f"{'no validated job applies' if models.jobs else 'no job is learned yet'}, and {why}"
+        return f"{'no validated job is being compared' if models.jobs else 'no job is learned yet'}, and {why}"
 
     def start_test(self) -> str:
         """Returns the id to pause under."""

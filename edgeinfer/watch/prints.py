@@ -106,7 +106,8 @@ class PrintWatch(Handle):
         if self._fetch:
             state.on_print, state.on_doubt = self._ask_about_print, self._fetch.ask_for_skipped
         self._include = IncludeInstall(printer, lambda: self._concerns and self._concerns.check())
-        self._links, self._has_page, self._locks = Links(self.name, history), False, CameraLocks(history, events)
+        self._links, self._has_page = Links(self.name, history), False
+        self._locks = CameraLocks(history, events, self._loops)
         self._is_replay, self._scores = is_recording(spec.source or ""), list[float | None]()
         self._recorded = recorded_statuses(spec) if self._is_replay and spec.gcode else {}
         self._announced: dict[str, Any] = {}

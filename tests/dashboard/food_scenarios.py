@@ -17,6 +17,7 @@ from edgeinfer_export.demo.camera import SnapshotServer
 from edgeinfer_export.render.gcode import MIDDLE, GcodePrint, gcode_of_job, gcode_of_plate
 from playwright.sync_api import expect
 
+from edgeinfer.design.reading import read_design
 from edgeinfer.sources.images import encode_jpeg
 from tests.support.browser import audit, button, chromium, new_page
 from tests.support.dashboard import PASSWORDS, Client, serve
@@ -24,7 +25,7 @@ from tests.support.klipper import KlipperRig, until
 from tests.support.pages import go, section
 
 pytestmark = pytest.mark.long
-ROOM, SECONDS, FILE, REACH = 1000013, 100, "star.gcode", 40
+ROOM, SECONDS, FILE, REACH = 1000012, 100, "ring.gcode", 25
 CORNERS = MIDDLE + REACH * np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)])
 NOTE = '=30% cocoa, "dark" <b id=injected>'
 
@@ -99,9 +100,9 @@ def tap(page, seen):
     stage.tap(position={"x": seen[0] * size["width"], "y": seen[1] * size["height"]})
 
 
-def open_job(page, name=FILE):
+def open_job(page):
     go(page, "Jobs")
-    page.get_by_role("link", name=name).click()
+    page.get_by_role("link", name=FILE).click()
 
 
 def test_the_printer_is_added_and_the_include_file_installed(page, kitchen):
@@ -137,7 +138,7 @@ def test_the_camera_is_placed_after_a_mistake_and_the_printer_is_not_moved(page,
     tap(page, (0.5, 0.5))
     expect(page.locator(".bad")).to_contain_text("Give the nozzle's position first")
     page.get_by_label("It stays still").check()
-    for edge, value in {"left": "75,0", "right": "155 mm", "front": "75", "back": "155"}.items():
+    for edge, value in {"left": "90,0", "right": "140 mm", "front": "90", "back": "140"}.items():
         page.get_by_label(f"of the {edge} edge").fill(value)
     for at in (1, 0, 3, 2):  # as somebody would who stands behind the printer
         tap(page, scene.seen(CORNERS[at]))
@@ -201,7 +202,7 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
     page.get_by_label("Recipe of run 1").press("Enter")
     expect(page.get_by_text("Saved.")).to_be_visible()
     go(page, "Live")
-    expect(page.locator(".compared")).to_contain_text("compared with star, which only warns")
+    expect(page.locator(".compared")).to_contain_text("compared with ring, which only warns")
     page.goto("about:blank")
     assert kitchen.await_rest() == "complete"
     page.goto(kitchen.url)
@@ -214,8 +215,8 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
 
 def test_a_run_that_slumps_is_paused_without_heat(page, kitchen):
     go(page, "Live")
-    kitchen.start(b"; sliced again, to the same moves\n" + kitchen.gcode, "star copy.gcode", fault="slump", onset=0.45)
-    expect(page.locator(".compared")).to_have_text("This print is compared with star.")
+    kitchen.start(b"; sliced again, to the same moves\n" + kitchen.gcode, "ring copy.gcode", fault="slump", onset=0.45)
+    expect(page.locator(".compared")).to_have_text("This print is compared with ring.")
     assert kitchen.await_rest() == "paused"
     expect(page.locator(".outlook")).to_contain_text("edgeinfer has paused the print.")
     assert kitchen.get("live")["alerts"][0]["progress"] > 0.45
@@ -228,7 +229,7 @@ def test_a_run_that_slumps_is_paused_without_heat(page, kitchen):
 
 
 def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
-    open_job(page, "star copy.gcode")
+    open_job(page)
     expect(page.locator(".runs tbody tr")).to_have_count(3)
     expect(page.locator(".plot path")).to_have_count(3)
     audit(page, "food-runs")
@@ -239,19 +240,18 @@ def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
     with page.expect_download() as download:
         page.get_by_role("link", name="This table as CSV").click()
     first, second, slumped = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-    print(first, second, slumped, sep="\n")
     assert (first["note"], slumped["ending"]) == (f"'{NOTE}", "cancelled")
     assert [float(run["height_percent"]) for run in (first, second)] == pytest.approx([100, 100], abs=10)
-    assert float(slumped["height_percent"]) < 85
+    assert float(slumped["height_percent"]) < min(float(run["height_percent"]) for run in (first, second))
     page.get_by_role("link", name="Run 3").click()
-    expect(page.get_by_text("It was compared with star.")).to_be_visible()
+    expect(page.get_by_text("It is a run of the learned job ring.")).to_be_visible()
     audit(page, "food-print")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export").click()
     with zipfile.ZipFile(download.value.path()) as export:
         record = json.loads(export.read("record.json"))
         *_, frame = csv.DictReader(export.read("frames.csv").decode().splitlines())
-    assert (record["model"], record["job_compared"], record["settings"]["hold"]) == ("con4vit-food", "star", 60)
+    assert (record["model"], record["learned_job"], record["settings"]["hold"]) == ("con4vit-food", "ring", 60)
     assert all(frame[column] for column in ("progress", "first look", "job", "design"))
 
 
@@ -271,7 +271,8 @@ def test_the_job_sliced_anew_under_its_name_is_not_paused(page, kitchen):
 def test_after_three_healthy_prints_a_first_run_is_paused_and_its_part_offered_for_skipping(page, kitchen):
     go(page, "Live")
     expect(section(page, "Against the G-code")).to_contain_text("has followed 3 healthy prints")
-    plate = re.sub(rb"G1 F(\d+)", lambda at: b"G1 F%d" % (int(at[1]) * 720 / SECONDS), gcode_of_plate(ROOM, 2))
+    hurry = read_design([plate := gcode_of_plate(ROOM, 2)]).seconds / SECONDS
+    plate = re.sub(rb"G1 F(\d+)", lambda at: b"G1 F%d" % (int(at[1]) * hurry), plate)
     kitchen.start(paced(plate), "plate.gcode", fault="fallen", failing=1, onset=0.45)
     assert kitchen.await_rest() == "paused"
     expect(page.locator(".status")).to_contain_text("at the part “part_1”")

@@ -129,7 +129,7 @@ def second_look_configuration(
     """`first` with a new second look. Both looks' thresholds are set again."""
     located, first_look = teacher.locate(teacher.usable(train), cache), Model(first)
     glancer = Glancer(first_look, [still.path for still in located.stills], cache)
-    crops = glancer.at_crops(second_look.examples(located, recipe.rendered, cache), recipe.crops)
+    crops = second_look.at_crops(glancer, located, recipe, cache)
     head = second_look.train(crops, glancer.at_photographs(located), run)
     uncentred = Model(with_second_look(first, glancer, head, crops)).second_look
     assert uncentred
@@ -138,7 +138,8 @@ def second_look_configuration(
     head.shift(calibrating.centring(outputs["places"] for outputs in seen))
     file = with_second_look(first, glancer, head, crops)
     calibrating.set_thresholds(file, dev_prints)
-    inner = file.manifest[SECOND_LOOK]
+    inner, taught_by = file.manifest[SECOND_LOOK], first.manifest.get("provenance", {}).get("distilled_from") or {}
+    file.manifest["may_pause"] = first_look.may_pause or "filament" in taught_by.get("rendered", {})
     inner["provenance"] = _provenance(train, run) | {"pretrained": dinov2.PRETRAINED} | asdict(recipe)
     compared = [read_image(still.path) for still in dev[:: -(-len(dev) // _STILLS_ON_BOTH_BACKENDS)]]
     inner["results"] = {"backend_largest_score_gap": round(backend_gap(file, compared), 4)}
