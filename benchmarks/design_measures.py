@@ -1,14 +1,12 @@
-"""Rendered paste: slumps as measured, the failed part as named, and short jobs. Also the reader's time and memory.
+"""Rendered paste: slumps as measured, the failed part as named, and short jobs.
 
-python -m benchmarks.design_measures slumps|names|short|reading [--jobs 11] [--first 100]
+python -m benchmarks.design_measures slumps|names|short [--jobs 11] [--first 100]
 
 Jobs 0 to 99 are for tuning.
 """
 
 import argparse
 import copy
-import resource
-import time
 from collections import Counter
 from functools import partial
 
@@ -105,26 +103,9 @@ def short(seeds):
     print(f"Of {len(seeds)}:", dict(tally))
 
 
-def reading(_):
-    """200 MB of a wavy vase."""
-
-    def chunks():
-        turn = np.linspace(0, 2 * np.pi, 2000)
-        xy = 110 + (70 + 9 * np.sin(23 * turn)) * np.array([np.cos(turn), np.sin(turn)])
-        layer = "".join(f"G1 X{x:.3f} Y{y:.3f} E.01234\n" for x, y in xy.T).encode()
-        yield b"M83\nG1 F6000\n"
-        for number in range(200 * 10**6 // len(layer) + 1):
-            yield b"G1 Z%.2f\n" % (0.06 * number) + layer
-
-    before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
-    size = read_design(chunks()).size
-    more = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    print(f"{size / 1e6:.0f} MB took {time.process_time() - began:.0f} s of CPU, and {more:.0f} MB more memory")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["slumps", "names", "short", "reading"])
+    parser.add_argument("what", choices=["slumps", "names", "short"])
     parser.add_argument("--jobs", type=int, default=11)
     parser.add_argument("--first", type=int, default=100)
     args = parser.parse_args()

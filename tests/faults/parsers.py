@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from edgeinfer import EdgeinferError
+from edgeinfer.design.reading import read_design
 from edgeinfer.farm.config import parse_farm
 from edgeinfer.printers.gcode.guard import objection
 from edgeinfer.printers.gcode.moves import PrinterProfile, SafePause
@@ -81,6 +82,14 @@ def gcode(data):
     )
 
 
+def design(data):
+    with contextlib.suppress(EdgeinferError), np.errstate(all="raise", under="ignore"):
+        found = read_design([data])
+        assert np.isfinite([*found.bounds, found.seconds, found.layer_height, *found.head_at(len(data) / 2)]).all()
+        assert found.parts.max() == len(found.names) - 1
+        assert read_design(data[at : at + 7] for at in range(0, len(data), 7)).fingerprint == found.fingerprint
+
+
 def guard(data):
     """Whatever else a script or a macro holds, a line of its own that heats is found."""
     text = data.decode(errors="replace")
@@ -115,5 +124,9 @@ PARSERS = {
     command: [b'{"command": "mute"}', b'{"host": "a", "run": "b", "rivals": ["c"]}'],
     config: [FARM],
     gcode: [b"G28\nM83\nN7 g01x3 Y4.5 Z.3 E-1 F1200 ; a\nG92 E0\nG91\nG1 Z1"],
+    design: [
+        b"M83\nG0 X1 Y1 Z.3 F900\nM486 S0\nM486 Aa\nG2 X5 I2 J0 E1\nG91\nG92 X0\nG3 X3 Z1 R-4 E.5\nM73 P9 R4",
+        b"G20\r\nG1 X1 Y1 Z.1\r\nM3\r\n;MESH:a\r\nG1 X2 (b)\r\nM5\r\nG28 X\r\nG1 X1 Y2 F60",
+    ],
     guard: [b"{% if a %}G1 X{b}{% endif %}\nINNER\n|BASE ; a\n{# b #}UPDATE_DELAYED_GCODE ID=c", b"G1 X1\nM104 S0 # a"],
 }
