@@ -11,6 +11,7 @@ from edgeinfer.design.shape import NO_PART
 from edgeinfer.design.silhouette import HEIGHT, POSE, SWELL, WIDTH, Projector
 
 _EDGE_ERROR = 0.5  # pixels that do not average away
+_MISFIT = 0.1  # of a length, if no edge matched: an outline that fits badly has the camera's scale wrong
 _MOST_DOUBT = 0.2  # of a length, for it to be told
 _LEAST_EDGES = 6
 
@@ -25,13 +26,14 @@ def measured(
     points = design.points[(laid := design.laid(position))[design.parts[laid] != NO_PART]]
     steps = projector.per_millimetre(guess, design.points[fit.contour.numbers].astype(float)).mean(0)
     pixel = max(1, projector.enlarged)
-    slopes = fit.slopes
+    slopes, unmatched = fit.slopes, 1 - fit.matched
     is_seen = np.abs(np.nan_to_num(fit.offsets, nan=np.inf)) <= (1e9 if is_misshapen else 1.5 * pixel)
 
     def length(value: int, designed: float, per_mm: float) -> Measure | None:
         """Only edges that move with it tell of it: otherwise it would be the design's own figure."""
         telling = is_seen & (slopes[:, value] > 0.5 * np.abs(slopes[:, value]).max())
-        error = 2 * float(np.hypot(belief.error(value) * designed, _EDGE_ERROR * pixel / (per_mm + 1e-6)))
+        doubts = belief.error(value) * designed, _EDGE_ERROR * pixel / (per_mm + 1e-6), _MISFIT * unmatched * designed
+        error = 2 * float(np.linalg.norm(doubts))
         if not belief.error(value) or telling.sum() < _LEAST_EDGES or error > _MOST_DOUBT * designed:
             return None
         # The fit keeps to what still matches, so the edges that have left it are added, with their scatter.

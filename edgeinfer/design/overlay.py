@@ -40,7 +40,7 @@ def job_area(design: Design, placement: Placement, position: float) -> Box | Non
     heights = 0, design.height_at(position) + _MARGIN / 3
     corners = [(x, y, z) for x in (low[0], high[0]) for y in (low[1], high[1]) for z in heights]
     z = design.head_at(position)[2]
-    seen = np.concatenate([placement.project(corners, (0, y, z)) for y in design.bounds[1::2]])
+    seen = np.concatenate([placement.project(corners, (0, y, z)) for y in design.travel])
     if np.isnan(seen).any():
         return None
     box = Box(*seen.min(0).clip(0, 1).tolist(), *seen.max(0).clip(0, 1).tolist())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -9,6 +10,7 @@ import numpy as np
 
 NO_PART = -1
 """Of a purge line, a skirt or a prime tower."""
+_PURGE_HEIGHT = 3.0  # mm
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,19 @@ class Design:
     def height(self) -> float:
         return self.height_at(self.size)
 
-    @property
+    @functools.cached_property
     def bounds(self) -> tuple[float, float, float, float]:
         """The parts' least X, least Y, most X and most Y."""
         xy = self.points[self.parts != NO_PART, :2]
         (left, front), (right, back) = xy.min(0).tolist(), xy.max(0).tolist()
         return left, front, right, back
+
+    @functools.cached_property
+    def travel(self) -> tuple[float, float]:
+        """The least and most Y at which it prints above the first layers, where a prime tower counts too."""
+        z = self.points[:, 2]
+        y = self.points[(self.parts != NO_PART) | (z > z.min() + _PURGE_HEIGHT), 1]
+        return float(y.min()), float(y.max())
 
     @property
     def radii(self) -> np.ndarray:

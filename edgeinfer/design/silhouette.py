@@ -181,7 +181,7 @@ def _window(design: Design, placement: Placement) -> Box:
     left, front, right, back = design.bounds
     spans = (left - _MARGIN, right + _MARGIN), (front - _MARGIN, back + _MARGIN), (0, design.height + 3)
     corners = np.array(np.meshgrid(*(np.linspace(*span, 3) for span in spans))).reshape(3, -1).T
-    heads = {MOVES_IN_Y: [(0, front, 0), (0, back, 0)], DESCENDS: [(0, 0, 0), (0, 0, design.height)]}
+    heads = {MOVES_IN_Y: [(0, y, 0) for y in design.travel], DESCENDS: [(0, 0, 0), (0, 0, design.height)]}
     if placement.bed == DESCENDS:
         corners[:, 2] = corners[:, 2].clip(0, 3)
     seen = np.concatenate([placement.project(corners, head) for head in heads.get(placement.bed, [(0, 0, 0)])])

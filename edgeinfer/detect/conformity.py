@@ -155,7 +155,7 @@ class DesignCheck(PeriodicCheck):
         assert self._of and self.report
         (design, placement, _), report, projector = self._of, self.report, spell.tracker.projector
         measures = report.measures
-        if glimpse.is_good or not is_well:
+        if glimpse.is_good if is_well else spell.objections > 1:
             measures = measured(projector, glimpse.fit, glimpse.seconds, seconds, is_misshapen=not is_well)
         self.report = DesignReport(
             FOLLOWING,

@@ -26,6 +26,8 @@ _KEPT, _LEAST_KEPT = 40, 3  # looks
 _BEHIND, _AHEAD, _UNTIMED = 8.0, 6.0, 0.25  # seconds that the picture may be off; the share, if no printer tells
 _SETTLES, _SELDOM = 60.0, 24.0  # seconds
 _NOT_MATERIAL, _MATERIAL = 0.25, 0.85
+_SEEING, _WAS_SEEN = 0.4, 0.55  # the weight of a look; the material that a point must have shown
+_ONLY_WARNS = 1.3  # times a limit: missing layers of filament look just like a change of colour
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
 _LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
 _RISE_LAYERS, _RISE_PIXELS, _RISE_OF_FILAMENT = 1.2, 3.0, 3.0  # that the nozzle must have risen; the last in mm
@@ -64,6 +66,8 @@ class Departures:
         self._settles, self._behind = pace * _SETTLES, max(pace, 0.5) * _BEHIND
         self._well: deque[_Look] = deque(maxlen=_KEPT)
         self._latest: _Look | None = None
+        self._seen = np.zeros(len(self._design.points), np.float32)
+        self._sighting: tuple[np.ndarray, np.ndarray] | None = None
         self._before: dict[str, np.ndarray] = {}
         self._bands, self._offs = np.zeros((2, len(self._design.names))), np.zeros(2)
 
@@ -72,6 +76,9 @@ class Departures:
         apart = self._settles * (1 / 12 if ratio < _NEAR else 1.5)
         if self._latest and (not self._well or self._latest.seconds - self._well[-1].seconds > apart):
             self._well.append(self._latest)
+        if self._sighting:
+            numbers, material = self._sighting
+            self._seen[numbers] += _SEEING * (material - self._seen[numbers])
 
     def of(self, glimpse: Glimpse, *, is_timed: bool) -> list[Departure]:
         """The worst of each kind. `is_timed` if the printer tells how far it is."""
@@ -85,6 +92,10 @@ class Departures:
         owners = design.parts.take(np.where(glimpse.fit.silhouette.mask, glimpse.fit.silhouette.numbers, drawn.numbers))
         whole = shrunk(since <= due) & (owners != NO_PART)
         must = whole & glimpse.cues.usable & (glimpse.head == 0)
+        if not self._tracker.is_food:
+            # A lattice, another colour, or a side that the head always hides was never there to go.
+            must &= self._seen.take(drawn.numbers) > _WAS_SEEN
+            self._sighting = self._sighted(glimpse, guess, design.laid(due))
         anchor = projector.pixels(guess, np.array([[*design.bounds[:2], 0], [*design.bounds[2:], 0]]))[0].mean(0)
 
         def count(pixels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -117,8 +128,8 @@ class Departures:
         found = [worst(GONE, more * areas / np.maximum(_MOST_GONE * areas, _LEAST_PIXELS), gone)]
         if is_timed:
             unfilled = np.nan_to_num(1 - fills / self._usual_fills(design.seconds_at(earlier)))
-            limit = _UNFILLED_FOOD if self._tracker.is_food else _UNFILLED_FILAMENT
-            found.append(worst(STALLED, unfilled / limit, band))
+            ratios = unfilled / (_UNFILLED_FOOD if self._tracker.is_food else _UNFILLED_FILAMENT)
+            found.append(worst(STALLED, ratios if self._tracker.is_food else np.minimum(ratios, _ONLY_WARNS), band))
         if is_soft:
             limit = max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS)
             found.append(self._strayed(stray, glimpse, anchor, limit))
@@ -128,6 +139,13 @@ class Departures:
             ratio = (ragged - usual) / (_MOST_RAGGED + _TIMES_USUAL * usual) * min(contrast / _CRISP, 1) ** 2
             found.append(Departure(RAGGED, ratio, self._where(glimpse, np.abs(offsets) > 1.5 * pixel)))
         return found
+
+    def _sighted(self, glimpse: Glimpse, guess: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the points that are in plain view, and how much each looks like the material."""
+        x, y = np.rint(self._projector.middles(guess, numbers)).astype(np.int32).clip(-1, self._projector.size).T + 1
+        material = np.where(glimpse.cues.usable & (glimpse.head == 0), glimpse.cues.material, np.nan)
+        material = np.pad(material, 1, constant_values=np.nan)[y, x]
+        return numbers[np.isfinite(material)], material[np.isfinite(material)]
 
     def _older(self, seconds: float) -> list[_Look]:
         return [look for look in self._well if look.seconds <= seconds] or list(self._well)[:_LEAST_KEPT]

@@ -128,7 +128,7 @@ class Tracker:
         """No printer tells where its bed was at the very moment of a picture."""
         search = Search(self.projector, guess, silhouette, cues)
         if self.projector.bed == MOVES_IN_Y:
-            _, front, _, back = self.projector.design.bounds
+            front, back = self.projector.design.travel
             search.along(BED, np.linspace(front - 5, back + 5, 60) - self.projector.head[1], aimed)
         return search
 
@@ -162,12 +162,14 @@ class Tracker:
             self._good += 1
             self.belief = glimpse.fit.belief if self._good >= _LOOKS_TO_HOLD - 1 else self._first
         else:
-            self._good, self.belief = 0, self._first
+            # One look at the head's shadow does not undo all that went before.
+            self._good, self.belief = 0 if self.has_hold else max(self._good - 1, 0), self._first
         if glimpse.is_good:
             self._sound = self.belief.guess
             self._usual_scatter += 0.3 * (glimpse.fit.scatter - self._usual_scatter)
             self._usual_match += 0.3 * (glimpse.fit.matched - self._usual_match)
-        self.palette = seen if self.palette is None else self.palette.blended(seen, 0.15 if self.has_hold else 0.5)
+        share = 0.15 if self.has_hold or (self._good and not glimpse.is_good) else 0.5
+        self.palette = seen if self.palette is None else self.palette.blended(seen, share)
 
 
 def _regions(mask: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
