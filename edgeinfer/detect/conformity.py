@@ -24,6 +24,7 @@ _LOGITS_A_DOUBLING, _WELL_BELOW, _PAUSE_FROM = 6.0, 0.9, 1.5  # times the limit
 _WIDEST, _ASPECT_SLACK = 640, 0.03
 _LOOKS_TO_SAY = 12  # without finding the part
 _OBJECTIONS, _UPSETS = 4, 2  # looks on end
+_SUDDEN = 0.7  # of a limit, from one look to the next
 _LIGHT_JUMP = 0.25  # in log gain
 _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
 _REASONS = {
@@ -51,6 +52,7 @@ class _Spell:
         self.blamed: deque[list[tuple[bool, int]]] = deque(maxlen=4)
         self.light: np.ndarray | None = None
         self.searches = self.objections = self.upsets = 0
+        self.ratio, self.was_sudden = 0.0, False
 
 
 class DesignCheck(PeriodicCheck):
@@ -121,7 +123,11 @@ class DesignCheck(PeriodicCheck):
         found = spell.departures.of(glimpse, is_timed={status.position, status.progress, status.height} != {None})
         worst = max(found, key=lambda one: one.ratio, default=None)
         is_well = worst is None or worst.ratio < _WELL_BELOW
-        has_moved = not (is_well and glimpse.is_good) and _camera_has_moved(spell, glimpse, rgb, is_well=is_well)
+        ratio = max(worst.ratio, 0) if worst else 0
+        # A knock is sudden. What has crept in is the part's doing, however well a shift would explain it.
+        spell.was_sudden = not glimpse.is_good or (not is_well and (spell.was_sudden or ratio - spell.ratio > _SUDDEN))
+        spell.ratio = ratio
+        has_moved = spell.was_sudden and _camera_has_moved(spell, glimpse, rgb, is_well=is_well)
         if has_moved or (not is_well and np.abs(np.log(light)).max() > _LIGHT_JUMP):
             self._glimpsed, spell.upsets = None, spell.upsets + 1
             if spell.upsets >= _UPSETS:
@@ -134,7 +140,9 @@ class DesignCheck(PeriodicCheck):
             spell.landmarks.keep(rgb)
             tracker.learn(glimpse)
             if glimpse.is_good:
-                spell.departures.keep(worst.ratio if worst else 0)
+                spell.departures.keep(ratio)
+        elif all(one.ratio < _WELL_BELOW for one in found if one.kind != RAGGED):
+            tracker.keep_up(glimpse)
         else:
             tracker.belief = glimpse.fit.belief.with_camera_of(tracker.belief)
         spell.objections = spell.objections + 1 if worst and worst.ratio >= 1 else 0

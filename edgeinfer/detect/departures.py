@@ -31,7 +31,7 @@ _ONLY_WARNS = 1.3  # times a limit: missing layers of filament look just like a 
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
 _LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
 _RISE_LAYERS, _RISE_PIXELS, _RISE_OF_FILAMENT = 1.2, 3.0, 3.0  # that the nozzle must have risen; the last in mm
-_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.115, 1.15  # pixels that an edge may be off; their mean excess
+_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.085, 1.15  # pixels that an edge may be off; their mean excess
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class Departures:
         self._seen = np.zeros(len(self._design.points), np.float32)
         self._sighting: tuple[np.ndarray, np.ndarray] | None = None
         self._before: dict[str, np.ndarray] = {}
-        self._bands, self._offs = np.zeros((2, len(self._design.names))), np.zeros(2)
+        self._bands = np.zeros((2, len(self._design.names)))
+        self._offs: deque[float] = deque(maxlen=3)  # since a blurred frame is ragged too
 
     def keep(self, ratio: float) -> None:
         """The latest look showed nothing wrong. One that came near is seldom kept, or a slow fault would creep in."""
@@ -113,11 +114,11 @@ class Departures:
         outside, stray = ~grown(drawn.mask, 3) & (glimpse.head == 0) & glimpse.cues.usable, np.zeros_like(must)
         # Filament strings and oozes harmlessly, its shadow can have its colour, and the detector knows its tangles.
         if is_soft := self._tracker.is_food and not glimpse.skipped:
-            offsets = offsets_from(projector, guess, glimpse.fit.contour, glimpse.cues)
-            off = np.abs(offsets[np.isfinite(offsets)]) / pixel
-            self._offs = 0.5 * self._offs + np.array([np.clip(off - _SMOOTH, 0, 3).sum(), len(off)])
+            offsets = self._offsets(glimpse, guess) / pixel
+            off = np.abs(offsets[np.isfinite(offsets)])
+            self._offs.append(np.clip(off - _SMOOTH, 0, 3).sum() / (len(off) + 5))
             stray = self._twice(STRAY, (material > _MATERIAL) & outside, anchor, seconds)
-        shares, ragged = count(gone) / np.maximum(areas, 1), self._offs[0] / (self._offs[1] + 10)
+        shares, ragged = count(gone) / np.maximum(areas, 1), float(np.median(self._offs or 0))
         self._latest = _Look(
             seconds, glimpse.fit.belief.guess, anchor, glimpse.bins, outside, shares, fills, ragged, glimpse.contrast
         )
@@ -137,8 +138,16 @@ class Departures:
             old = self._older(seconds - self._settles / 2)[-12:]
             usual, contrast = np.median([(look.ragged, look.contrast) for look in old], 0)
             ratio = (ragged - usual) / (_MOST_RAGGED + _TIMES_USUAL * usual) * min(contrast / _CRISP, 1) ** 2
-            found.append(Departure(RAGGED, ratio, self._where(glimpse, np.abs(offsets) > 1.5 * pixel)))
+            found.append(Departure(RAGGED, ratio, self._where(glimpse, np.abs(offsets) > 1.5)))
         return found
+
+    def _offsets(self, glimpse: Glimpse, settled: np.ndarray) -> np.ndarray:
+        """From this look's own fit. Where the colours are beyond doubt, it may not excuse a loss of height."""
+        guess = glimpse.fit.belief.guess.copy()
+        if glimpse.contrast < _CRISP or guess[HEIGHT] >= min(settled[HEIGHT], 1):
+            return glimpse.fit.offsets
+        guess[HEIGHT] = min(settled[HEIGHT], 1)
+        return offsets_from(self._projector, guess, glimpse.fit.contour, glimpse.cues)
 
     def _sighted(self, glimpse: Glimpse, guess: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the points that are in plain view, and how much each looks like the material."""
@@ -206,11 +215,10 @@ class Departures:
         """What had the material's colour a while ago, whether it stands in the room or rides on the bed."""
         assert self._tracker.palette
         old = self._older(seconds - self._settles)
-        scenery = np.zeros(old[0].bins.shape, bool)
-        for look in old[:: 1 + len(old) // 5]:
-            was = (self._tracker.palette.material(look.bins) > 0.6) & look.outside
-            scenery |= was | _shifted(was, anchor - look.anchor)
-        return grown(scenery, 2)
+        old = old[:: 1 + len(old) // 5]
+        were = [(self._tracker.palette.material(look.bins) > 0.6) & look.outside for look in old]
+        on_bed = np.any([_shifted(was, anchor - look.anchor) for was, look in zip(were, old, strict=True)], 0)
+        return grown(on_bed | (np.sum(were, 0) >= 2), 2)
 
     def _twice(self, kind: str, pixels: np.ndarray, anchor: np.ndarray, seconds: float) -> np.ndarray:
         """Those that were so at the last look too, if that was lately: the head and its shadow move on."""

@@ -28,6 +28,7 @@ _LOOKS_TO_HOLD, _LOOKS_TO_LOSE = 4, 6
 _LEAST_PIXELS, _LEAST_SIDE = 60, 8
 _CONTRAST, _MATCHED = 0.35, 0.45
 _AS_WELL, _AS_BADLY, _AS_SMOOTH = 0.9, 0.85, 1.4  # in times what is usual
+_BLENDED = 0.15  # of a look's colours
 _SHIFTED = 1.5  # pixels
 _SEARCHED = 0.06  # of the picture's longer side, either way
 _READ_AHEAD, _HEAD_SECONDS = 2.0, (0, 1.5, 3, 5, 8)  # by which the head is behind the printer's place in the file
@@ -168,8 +169,16 @@ class Tracker:
             self._sound = self.belief.guess
             self._usual_scatter += 0.3 * (glimpse.fit.scatter - self._usual_scatter)
             self._usual_match += 0.3 * (glimpse.fit.matched - self._usual_match)
-        share = 0.15 if self.has_hold or (self._good and not glimpse.is_good) else 0.5
+        share = _BLENDED if self.has_hold or (self._good and not glimpse.is_good) else 0.5
         self.palette = seen if self.palette is None else self.palette.blended(seen, share)
+
+    def keep_up(self, glimpse: Glimpse) -> None:
+        """With an outline that is merely off. A wrong camera or colour would else be a fault for the rest of the print."""
+        assert self.palette
+        belief = glimpse.fit.belief
+        self.belief = belief if glimpse.is_good else belief.with_camera_of(self.belief)
+        seen = self._seen(glimpse.bins, glimpse.fit.silhouette.mask, glimpse.cues.usable)
+        self.palette = self.palette.blended(seen, _BLENDED)
 
 
 def _regions(mask: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
