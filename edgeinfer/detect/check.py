@@ -190,10 +190,8 @@ class PeriodicCheck(Check):
         self._looked_at, logits = scene.seconds, self._logits(scene)
         # Its threshold lies just above what good runs show, so a higher sensitivity would pause those.
         zero, to_defect = operating_points(self.thresholds, min(spec.sensitivity, WatchSpec.sensitivity))
-        logits, hold = (
-            (calm() if logits is None else logits) - zero,
-            max(min(math.ceil(spec.hold * self.pace), spec.hold), round(self.least_hold)),
-        )
+        logits = (calm() if logits is None else logits) - zero
+        hold = max(min(math.ceil(spec.hold * self.pace), spec.hold), round(self.least_hold))
         grace = spec.grace * self.pace if self.pace < 1 else math.inf
         return Finding(self.name, self.name, logits, to_defect, hold, self.reason, self.may_pause, grace=grace)
 

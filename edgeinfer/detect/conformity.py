@@ -14,7 +14,7 @@ from edgeinfer.design.report import FOLLOWING, MOVED, UNPLACED, UNSEEN, WAITING,
 from edgeinfer.design.shape import NO_PART, Design
 from edgeinfer.design.silhouette import POSE, grown
 from edgeinfer.detect.check import CALM_LOGIT, Finding, PeriodicCheck, Scene, in_picture, pace_of, watched
-from edgeinfer.detect.departures import GONE, RAGGED, STALLED, STRAY, Departure, Departures
+from edgeinfer.detect.departures import GONE, ONLY_WARNS, RAGGED, STALLED, STRAY, Departure, Departures
 from edgeinfer.detect.landmarks import Landmarks
 from edgeinfer.detect.material import THUMBNAIL, gains, resampled
 from edgeinfer.detect.tracking import Glimpse, Tracker
@@ -24,7 +24,7 @@ _LOGITS_A_DOUBLING, _WELL_BELOW, _PAUSE_FROM = 6.0, 0.9, 1.5  # times the limit
 _WIDEST, _ASPECT_SLACK = 640, 0.03
 _LOOKS_TO_SAY = 12  # without finding the part
 _OBJECTIONS, _UPSETS = 4, 2  # looks on end
-_SUDDEN = 0.7  # of a limit, from one look to the next
+_SUDDEN, _LOST = 0.7, 0.35  # of a limit, from one look to the next; of the outline that still matches
 _LIGHT_JUMP = 0.25  # in log gain
 _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
 _REASONS = {
@@ -52,7 +52,21 @@ class _Spell:
         self.blamed: deque[list[tuple[bool, int]]] = deque(maxlen=4)
         self.light: np.ndarray | None = None
         self.searches = self.objections = self.upsets = 0
-        self.ratio, self.was_sudden = 0.0, False
+        self.may_be_knocked = False
+        """The whole part has left its place at once, and nothing in the room says whether the camera has."""
+        self._ratio, self._was_sudden, self._was_shifted = 0.0, False, False
+
+    def has_camera_moved(self, glimpse: Glimpse, rgb: np.ndarray, ratio: float) -> bool:
+        """With no landmarks in the room, a print that has slid as a whole cannot be told from it."""
+        is_well, rise, self._ratio = ratio < _WELL_BELOW, ratio - self._ratio, ratio
+        # A knock is sudden. What has crept in is the part's doing, however well a shift would explain it.
+        self._was_sudden = not glimpse.is_good or (not is_well and (self._was_sudden or rise > _SUDDEN))
+        part = self.tracker.projector.box_of(grown(glimpse.fit.silhouette.mask, 6)) if self._was_sudden else None
+        moved = self.landmarks.have_moved(rgb, part) if part else False
+        is_open = moved is None and not is_well
+        self._was_shifted = is_open and (self._was_shifted or self.tracker.is_merely_shifted(glimpse))
+        self.may_be_knocked = is_open and glimpse.fit.matched < _LOST
+        return moved or self._was_shifted
 
 
 class DesignCheck(PeriodicCheck):
@@ -82,12 +96,8 @@ class DesignCheck(PeriodicCheck):
     def _tell(self, state: str, words: str = "") -> None:
         assert self.report
         # What was last seen must not pass for how the print ended.
-        measures = self.report.measures
-        measures = (
-            Measures(measures.seconds + 1, measures.progress, None, None, None)
-            if measures and measures.outline
-            else measures
-        )
+        if (measures := self.report.measures) and measures.outline:
+            measures = Measures(measures.seconds + 1, measures.progress, None, None, None)
         self.report = replace(self.report, state=state, words=words or _WORDS[state], measures=measures)
 
     def _logits(self, scene: Scene) -> np.ndarray | None:
@@ -122,19 +132,15 @@ class DesignCheck(PeriodicCheck):
         status = scene.situation.status
         found = spell.departures.of(glimpse, is_timed={status.position, status.progress, status.height} != {None})
         worst = max(found, key=lambda one: one.ratio, default=None)
-        is_well = worst is None or worst.ratio < _WELL_BELOW
         ratio = max(worst.ratio, 0) if worst else 0
-        # A knock is sudden. What has crept in is the part's doing, however well a shift would explain it.
-        spell.was_sudden = not glimpse.is_good or (not is_well and (spell.was_sudden or ratio - spell.ratio > _SUDDEN))
-        spell.ratio = ratio
-        has_moved = spell.was_sudden and _camera_has_moved(spell, glimpse, rgb, is_well=is_well)
+        is_well, has_moved = ratio < _WELL_BELOW, spell.has_camera_moved(glimpse, rgb, ratio)
         if has_moved or (not is_well and np.abs(np.log(light)).max() > _LIGHT_JUMP):
             self._glimpsed, spell.upsets = None, spell.upsets + 1
             if spell.upsets >= _UPSETS:
                 self._spell, self._has_moved = None, self._has_moved or has_moved
                 self._tell(MOVED if has_moved else UNSEEN)
             return None
-        spell.upsets = 0
+        spell.upsets, spell.objections = 0, spell.objections + 1 if ratio >= 1 else 0
         if is_well:
             spell.light = spell.light + 0.15 * (thumbnail - spell.light)
             spell.landmarks.keep(rgb)
@@ -145,7 +151,6 @@ class DesignCheck(PeriodicCheck):
             tracker.keep_up(glimpse)
         else:
             tracker.belief = glimpse.fit.belief.with_camera_of(tracker.belief)
-        spell.objections = spell.objections + 1 if worst and worst.ratio >= 1 else 0
         self._report_on(spell, glimpse, scene.seconds, max(passed, 0), is_well=is_well)
         self._part = self._blamed(spell, found)
         return self._as_evidence(worst, scene) if worst and worst.ratio > 0 else None
@@ -179,7 +184,8 @@ class DesignCheck(PeriodicCheck):
         design, situation = self._of[0], scene.situation
         self.reason = _REASONS[departure.kind]
         self.may_pause = situation.design_may_pause and not design.is_guessed and self.name not in situation.overruled
-        logit = max(_LOGITS_A_DOUBLING * np.log2(departure.ratio), CALM_LOGIT)
+        ratio = min(departure.ratio, ONLY_WARNS) if self._spell.may_be_knocked else departure.ratio
+        logit = max(_LOGITS_A_DOUBLING * np.log2(ratio), CALM_LOGIT)
         return in_picture(np.where(departure.pixels, logit, CALM_LOGIT), self._spell.tracker.projector.window)
 
     def _blamed(self, spell: _Spell, found: list[Departure]) -> str | None:
@@ -211,12 +217,6 @@ class DesignCheck(PeriodicCheck):
         parts = [seen[design.parts[laid] == number] for number in range(len(design.names))]
         number = part_at(logits, parts, placement.aspect, _SLACK if tracker.has_hold else _SLACK_UNSEEN)
         return None if number is None or number in design.numbers_of(glimpse.skipped) else design.names[number] or None
-
-
-def _camera_has_moved(spell: _Spell, glimpse: Glimpse, rgb: np.ndarray, *, is_well: bool) -> bool:
-    """With no landmarks in the room, a print that has slid as a whole cannot be told from it."""
-    moved = spell.landmarks.have_moved(rgb, spell.tracker.projector.box_of(grown(glimpse.fit.silhouette.mask, 6)))
-    return not is_well and spell.tracker.is_merely_shifted(glimpse) if moved is None else moved
 
 
 def _at_most_widest(height: int, width: int) -> tuple[int, int]:

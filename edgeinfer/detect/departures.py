@@ -18,6 +18,7 @@ from edgeinfer.design.silhouette import BED, HEIGHT, grown, shrunk
 from edgeinfer.detect.tracking import Glimpse, Tracker
 
 GONE, STALLED, STRAY, RAGGED = "gone", "stalled", "stray", "ragged"
+ONLY_WARNS = 1.3  # times a limit
 _CRISP = 0.85  # contrast, with less of which an outline is ragged by itself
 _LEAST_BAND = 90  # pixels, over a few looks
 _STRAYS, _TOUCHES = 25.0, 6  # mm from the parts; pixels
@@ -27,7 +28,6 @@ _BEHIND, _AHEAD, _UNTIMED = 8.0, 6.0, 0.25  # seconds that the picture may be of
 _SETTLES, _SELDOM = 60.0, 24.0  # seconds
 _NOT_MATERIAL, _MATERIAL = 0.25, 0.85
 _SEEING, _WAS_SEEN = 0.4, 0.55  # the weight of a look; the material that a point must have shown
-_ONLY_WARNS = 1.3  # times a limit: missing layers of filament look just like a change of colour
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
 _LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
 _RISE_LAYERS, _RISE_PIXELS, _RISE_OF_FILAMENT = 1.2, 3.0, 3.0  # that the nozzle must have risen; the last in mm
@@ -130,7 +130,8 @@ class Departures:
         if is_timed:
             unfilled = np.nan_to_num(1 - fills / self._usual_fills(design.seconds_at(earlier)))
             ratios = unfilled / (_UNFILLED_FOOD if self._tracker.is_food else _UNFILLED_FILAMENT)
-            found.append(worst(STALLED, ratios if self._tracker.is_food else np.minimum(ratios, _ONLY_WARNS), band))
+            # Missing layers of filament look just like a change to the background's colour.
+            found.append(worst(STALLED, ratios if self._tracker.is_food else np.minimum(ratios, ONLY_WARNS), band))
         if is_soft:
             limit = max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS)
             found.append(self._strayed(stray, glimpse, anchor, limit))
