@@ -1,8 +1,8 @@
 """Rendered paste: slumps as measured, the failed part as named, and short jobs.
 
-python -m benchmarks.design_measures slumps|names|short [--jobs 11] [--first 100]
+python -m benchmarks.design_measures slumps|names|short [--jobs 11] [--first 200]
 
-Jobs 0 to 99 are for tuning.
+Jobs 0 to 199 are for tuning.
 """
 
 import argparse
@@ -30,13 +30,13 @@ SPEC, SAGS, SHORT = WatchSpec(material=FOOD), (0, 0.05, 0.15, 0.5), 55
 
 
 def slumps(seeds):
-    """A frame every 20 s. The whole print is so much lower than designed, and spreads as it is loaded."""
+    """A frame of 640x480 every 20 s. The whole print is so much lower than designed, and spreads as it is loaded."""
     found = {sag: [] for sag in SAGS}
     for seed in seeds:
         facts = known(seed)
         for sag in SAGS:
             replay = informed(CheckReplay(DesignCheck(), spec=SPEC), **facts)
-            list(watched(replay, film(seed, 6, sag=sag, interval=20)))
+            list(watched(replay, film(seed, 6, sag=sag, interval=20, wide=640)))
             measures = replay.check.report.measures
             if measures and measures.height and measures.progress > 0.85:
                 found[sag].append((100 - measures.height.percent - 100 * sag, measures.height.percent_uncertainty))
@@ -64,7 +64,9 @@ def names(seeds):
         facts = {"design": read_design([code]), "placement": place_camera(plate(0).taps(rng), 4 / 3, plate(0).bed)}
         well = informed(CheckReplay(DesignCheck(), spec=SPEC), **facts)
         before = kept(f"plate-{seed}", partial(shots, plate(1), len(code), interval=12, lasting=360 / plate(1).pace))
-        tally["false alerts"] += len(list(watched(well, before)))
+        for _, alert in watched(well, before):
+            tally[f"false {alert.level}"] += 1
+            print(f"plate {seed} of {count}, while it was well: {alert.reason}")
         for fault in ("fallen", "slump", "spaghetti"):
             scene = plate(1, fault, failing=(part := int(rng.integers(count))))
             after = kept(f"plate-{seed}-{fault}", partial(shots, scene, len(code), 720, 12, 0.5, 120))
@@ -107,6 +109,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["slumps", "names", "short"])
     parser.add_argument("--jobs", type=int, default=11)
-    parser.add_argument("--first", type=int, default=100)
+    parser.add_argument("--first", type=int, default=200)
     args = parser.parse_args()
     globals()[args.what](range(FIRST_UNSEEN_SEED + args.first, FIRST_UNSEEN_SEED + args.first + args.jobs))

@@ -1,10 +1,11 @@
 """The design check on the real timelapses that have their G-code.
 
-python -m benchmarks.design_real DATA [--corners] [--by-time] [--taller 1.25]
+python -m benchmarks.design_real DATA [--corners] [--by-time] [--taller 1.25] [--unsteady SEED]
 
 The camera is tapped once for all eleven prints, between which it shifts. The taps are model-labelled. The frames carry
 no progress, so each file's own times are stretched over its timelapse; --by-time leaves them as they are, with no word
 from a printer. --taller tells the check of a design that is so much taller than the print: its height must not follow.
+--unsteady moves each tap by some three pixels. The final height is one from the last two frames.
 """
 
 import argparse
@@ -66,8 +67,13 @@ def main():
     parser.add_argument("--corners", action="store_true")
     parser.add_argument("--by-time", action="store_true")
     parser.add_argument("--taller", type=float, default=1)
+    parser.add_argument("--unsteady", type=int)
     args = parser.parse_args()
-    taps = [Tap(point, (x / 640, y / 360), (0, 0, z)) for point, x, y, z in (CORNERS if args.corners else TAPS)]
+    rng, error = np.random.default_rng(args.unsteady), 3 * (args.unsteady is not None)
+    taps = [
+        Tap(point, (rng.normal((x, y), error) / (640, 360)).clip(0, 1), (0, 0, z))
+        for point, x, y, z in (CORNERS if args.corners else TAPS)
+    ]
     placement, pair, spent, looks = place_camera(taps, 16 / 9, DESCENDS), {}, 0.0, 0
     print("| print | followed | alerts, by frame | at the end | height, mm | designed |\n" + "|---" * 6 + "|")
     for video in sorted(args.data.rglob("trizero_*.mp4")):
@@ -82,7 +88,7 @@ def main():
             if (alert := watch.see(Frame(jpeg), seconds, status))
         ]
         spent, looks, report = spent + time.process_time() - began, looks + len(frames), watch.check.report
-        height = report.measures.height if report.measures and report.measures.progress > 0.95 else None
+        height = report.measures.height if report.measures and report.measures.seconds >= frames[-2][0] else None
         told = f"{height.measured:.1f} ± {height.uncertainty:.1f}" if height else "not seen"
         row = f"{report.followed:.0%}", ", ".join(alerts) or "none", report.state, told, f"{design.height:.1f}"
         print("", video.stem, *row, "", sep=" | ", flush=True)

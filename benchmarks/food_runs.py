@@ -41,13 +41,13 @@ def shots(scene, size, seconds=JOB_SECONDS, interval=INTERVAL, first=0.0, lastin
     return frames
 
 
-def film(job, run, fault=None, onset=0.0, lasting=np.inf, *, sag=0.0, seconds=JOB_SECONDS, interval=INTERVAL):
+def film(job, run, fault=None, onset=0.0, lasting=np.inf, *, sag=0.0, seconds=JOB_SECONDS, interval=INTERVAL, wide=320):
     def make():
         code = gcode(job, seconds)
-        scene = GcodePrint(code, job, run, fault, onset=onset, sag=sag)
+        scene = GcodePrint(code, job, run, fault, onset=onset, sag=sag, size=(wide, wide * 3 // 4))
         return shots(scene, len(code), seconds, interval, onset, lasting)
 
-    return kept(f"{job}-{run}-{fault}-{lasting}-{sag}-None-{seconds}", make)
+    return kept(f"{job}-{run}-{fault}-{lasting}-{sag}-{wide}-{seconds}", make)
 
 
 def watched(replay, frames):

@@ -1,8 +1,8 @@
 """Jobs of paste rendered from their G-code, printed well, badly and upset: on a first run, and after two good runs.
 
-python -m benchmarks.repeated_jobs [--jobs 11] [--first 100] [--good 4]
+python -m benchmarks.repeated_jobs [--jobs 11] [--first 200] [--good 4]
 
-Jobs 0 to 99 are for tuning. A job takes 12 minutes, with a frame every 10 s and the default settings.
+Jobs 0 to 199 are for tuning. A job takes 12 minutes, with a frame every 10 s and the default settings.
 """
 
 import argparse
@@ -106,7 +106,7 @@ def one_job(seed, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=11)
-    parser.add_argument("--first", type=int, default=100)
+    parser.add_argument("--first", type=int, default=200)
     parser.add_argument("--good", type=int, default=4, help="good runs of each job")
     args, results = parser.parse_args(), defaultdict(list)
     for number in range(args.first, args.first + args.jobs):

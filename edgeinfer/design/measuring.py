@@ -29,7 +29,7 @@ def measured(
     slopes, unmatched = fit.slopes, 1 - fit.matched
     is_seen = np.abs(np.nan_to_num(fit.offsets, nan=np.inf)) <= (1e9 if is_misshapen else 1.5 * pixel)
 
-    def length(value: int, designed: float, per_mm: float) -> Measure | None:
+    def length(value: int, designed: float, per_mm: float, ends: int) -> Measure | None:
         """Only edges that move with it tell of it: otherwise it would be the design's own figure."""
         telling = is_seen & (slopes[:, value] > 0.5 * np.abs(slopes[:, value]).max())
         doubts = belief.error(value) * designed, _EDGE_ERROR * pixel / (per_mm + 1e-6), _MISFIT * unmatched * designed
@@ -38,7 +38,8 @@ def measured(
             return None
         # The fit keeps to what still matches, so the edges that have left it are added, with their scatter.
         left = fit.offsets[telling] / slopes[telling, value] * designed * is_misshapen
-        return Measure(float(guess[value] * designed + left.mean()), designed, float(np.hypot(error, left.std())))
+        found = guess[value] * designed + ends * guess[SWELL] + left.mean()
+        return Measure(float(found), designed, float(np.hypot(error, left.std())))
 
     right = axes(guess[POSE])[0, :2]
     right, per_mm = right / (np.linalg.norm(right) + 1e-9), float(np.linalg.norm(steps, axis=(0, 1)) / np.sqrt(2))
@@ -46,5 +47,5 @@ def measured(
     # The outline is taken from the design as drawn, not as stretched.
     distances = np.abs(fit.offsets + slopes[:, [HEIGHT, WIDTH]] @ (guess[[HEIGHT, WIDTH]] - 1)) / slopes[:, SWELL]
     outline = Measure(float(np.nanmean(distances)), across, 2 * _EDGE_ERROR * pixel / per_mm) if across else None
-    height = length(HEIGHT, design.height_at(position), float(np.linalg.norm(steps[2])))
-    return Measures(seconds, designs_seconds / design.seconds, height, length(WIDTH, across, per_mm), outline)
+    height = length(HEIGHT, design.height_at(position), float(np.linalg.norm(steps[2])), 1)
+    return Measures(seconds, designs_seconds / design.seconds, height, length(WIDTH, across, per_mm, 2), outline)

@@ -22,6 +22,7 @@ ONLY_WARNS = 1.3  # times a limit
 _CRISP = 0.85  # contrast, with less of which an outline is ragged by itself
 _LEAST_BAND = 90  # pixels, over a few looks
 _STRAYS, _TOUCHES = 25.0, 6  # mm from the parts; pixels
+_EXCUSED = 0.02  # of the height: an edge shifts by so much as its background changes
 _NEAR = 0.6  # of a limit
 _KEPT, _LEAST_KEPT = 40, 3  # looks
 _BEHIND, _AHEAD, _UNTIMED = 8.0, 6.0, 0.25  # seconds that the picture may be off; the share, if no printer tells
@@ -55,7 +56,8 @@ class _Look:
     """The share of each part."""
     fills: np.ndarray
     """For each part, how much of its newest layers was there. NaN if they were out of sight."""
-    ragged: float
+    ragged: np.ndarray
+    """The pixels by which each part's outline was off, and then that of all."""
     contrast: float
 
 
@@ -70,7 +72,7 @@ class Departures:
         self._sighting: tuple[np.ndarray, np.ndarray] | None = None
         self._before: dict[str, np.ndarray] = {}
         self._bands = np.zeros((2, len(self._design.names)))
-        self._offs: deque[float] = deque(maxlen=3)  # since a blurred frame is ragged too
+        self._offs: deque[np.ndarray] = deque(maxlen=3)  # since a blurred frame is ragged too
 
     def keep(self, ratio: float) -> None:
         """The latest look showed nothing wrong. One that came near is seldom kept, or a slow fault would creep in."""
@@ -103,7 +105,7 @@ class Departures:
             return np.bincount(owners[pixels], None if weights is None else weights[pixels], len(design.names))
 
         def worst(kind: str, ratios: np.ndarray, pixels: np.ndarray) -> Departure:
-            part, is_alone = int(ratios.argmax()), (ratios >= max(1, ratios.max() / 2)).sum() <= 1
+            part, is_alone = int(ratios.argmax()), (ratios >= max(_NEAR, 0.4 * ratios.max())).sum() <= 1
             return Departure(kind, ratios[part], pixels & (owners == part), part if is_alone else NO_PART)
 
         gone = self._twice(GONE, must & ~grown(material > _NOT_MATERIAL, 2), anchor, seconds)
@@ -115,10 +117,12 @@ class Departures:
         # Filament strings and oozes harmlessly, its shadow can have its colour, and the detector knows its tangles.
         if is_soft := self._tracker.is_food and not glimpse.skipped:
             offsets = self._offsets(glimpse, guess) / pixel
-            off = np.abs(offsets[np.isfinite(offsets)])
-            self._offs.append(np.clip(off - _SMOOTH, 0, 3).sum() / (len(off) + 5))
+            off, of = (one[np.isfinite(offsets)] for one in (offsets, design.parts[glimpse.fit.contour.numbers]))
+            sums, samples = (np.bincount(of, by, len(areas)) for by in (np.clip(abs(off) - _SMOOTH, 0, 3), None))
+            sums, samples = np.append(sums, sums.sum()), np.append(samples, len(off)) + 5
+            self._offs.append(sums / samples)
             stray = self._twice(STRAY, (material > _MATERIAL) & outside, anchor, seconds)
-        shares, ragged = count(gone) / np.maximum(areas, 1), float(np.median(self._offs or 0))
+        shares, ragged = count(gone) / np.maximum(areas, 1), np.median(self._offs or [0], 0)
         self._latest = _Look(
             seconds, glimpse.fit.belief.guess, anchor, glimpse.bins, outside, shares, fills, ragged, glimpse.contrast
         )
@@ -137,17 +141,21 @@ class Departures:
             found.append(self._strayed(stray, glimpse, anchor, limit))
         if is_soft and is_timed:
             old = self._older(seconds - self._settles / 2)[-12:]
-            usual, contrast = np.median([(look.ragged, look.contrast) for look in old], 0)
-            ratio = (ragged - usual) / (_MOST_RAGGED + _TIMES_USUAL * usual) * min(contrast / _CRISP, 1) ** 2
-            found.append(Departure(RAGGED, ratio, self._where(glimpse, np.abs(offsets) > 1.5)))
+            usual, contrast = np.median([look.ragged for look in old], 0), np.median([look.contrast for look in old])
+            # One part of many has few samples of the outline, which scatter more.
+            limits = (_MOST_RAGGED + _TIMES_USUAL * usual) * np.sqrt(samples[-1] / samples)
+            ratios = (ragged - usual) / limits * min(contrast / _CRISP, 1) ** 2
+            one = worst(RAGGED, ratios[:-1], whole)
+            is_of_one = one.ratio >= ratios[-1]
+            found.append(one if is_of_one else Departure(RAGGED, ratios[-1], self._where(glimpse, abs(offsets) > 1.5)))
         return found
 
     def _offsets(self, glimpse: Glimpse, settled: np.ndarray) -> np.ndarray:
         """From this look's own fit. Where the colours are beyond doubt, it may not excuse a loss of height."""
-        guess = glimpse.fit.belief.guess.copy()
-        if glimpse.contrast < _CRISP or guess[HEIGHT] >= min(settled[HEIGHT], 1):
+        guess, least = glimpse.fit.belief.guess.copy(), min(settled[HEIGHT], 1) - _EXCUSED
+        if glimpse.contrast < _CRISP or guess[HEIGHT] >= least:
             return glimpse.fit.offsets
-        guess[HEIGHT] = min(settled[HEIGHT], 1)
+        guess[HEIGHT] = least
         return offsets_from(self._projector, guess, glimpse.fit.contour, glimpse.cues)
 
     def _sighted(self, glimpse: Glimpse, guess: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

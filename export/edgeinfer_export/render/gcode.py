@@ -103,7 +103,10 @@ class GcodePrint(JobRun):
         self._path = start[of] + share[:, None] * (end - start)[of]
         self._positions, self._parts = rows[of, toolpath.TO_BYTE], rows[of, toolpath.PART]
         radius = layer / _LAYER * (1 + 0.06 * np.sin(np.cumsum(rng.normal(0, 0.1, len(of)))))
-        self._part.walls = Beads.of(self._path - MIDDLE - (0, 0, layer / 2), radius, self._part.walls.colour[0])
+        # Round beads are thicker than a layer, so they are packed to lie on the plate and end at the true height.
+        centres, bead, (low, high) = self._path - MIDDLE, layer / _LAYER, np.quantile(end[:, 2], (0, 1))
+        centres[:, 2] = np.interp(centres[:, 2], (low, high), (bead, max((1 - self._sag) * high - bead, bead)))
+        self._part.walls = Beads.of(centres, radius, self._part.walls.colour[0])
 
     def position(self, time: float) -> int:
         """Bytes of the file that have been read."""
@@ -170,8 +173,7 @@ class GcodePrint(JobRun):
     def _healthy(self, time: float) -> Beads:
         laid = super()._healthy(time)
         spread = 1 + time * self._sag / 5
-        squashed = laid.centre * (spread, spread, 1 - self._sag)
-        return replace(laid, centre=squashed)
+        return replace(laid, centre=laid.centre * (spread, spread, 1))
 
     def _extruded(self, time: float) -> Beads:
         if self._failing is None or time <= self._onset:
