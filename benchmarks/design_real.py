@@ -49,6 +49,12 @@ CORNERS = [
 ]
 
 
+def placed(taps=TAPS, unsteady=None):
+    rng, error = np.random.default_rng(unsteady), 3 * (unsteady is not None)
+    taps = [Tap(point, (rng.normal((x, y), error) / (640, 360)).clip(0, 1), (0, 0, z)) for point, x, y, z in taps]
+    return place_camera(taps, 16 / 9, DESCENDS)
+
+
 def film(video, design, by_time):
     jpegs = [encode_jpeg(frame.rgb(), 1280, 90) for _, _, frame in replay(video, EACH)][:-REPEATED]
     shares = [design.position_at(design.seconds * (at + 0.5) / len(jpegs)) / design.size for at in range(len(jpegs))]
@@ -69,12 +75,7 @@ def main():
     parser.add_argument("--taller", type=float, default=1)
     parser.add_argument("--unsteady", type=int)
     args = parser.parse_args()
-    rng, error = np.random.default_rng(args.unsteady), 3 * (args.unsteady is not None)
-    taps = [
-        Tap(point, (rng.normal((x, y), error) / (640, 360)).clip(0, 1), (0, 0, z))
-        for point, x, y, z in (CORNERS if args.corners else TAPS)
-    ]
-    placement, pair, spent, looks = place_camera(taps, 16 / 9, DESCENDS), {}, 0.0, 0
+    placement, pair, spent, looks = placed(CORNERS if args.corners else TAPS, args.unsteady), {}, 0.0, 0
     print("| print | followed | alerts, by frame | at the end | height, mm | designed |\n" + "|---" * 6 + "|")
     for video in sorted(args.data.rglob("trizero_*.mp4")):
         design = read_design_file(video.with_suffix(".gcode.gz"))

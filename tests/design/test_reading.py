@@ -127,6 +127,13 @@ def test_parts_are_known_by_their_labels_or_by_standing_apart(before, after, nam
         assert set(parts[design.laid(design.size, [names[0].upper()])]) == {NO_PART, 1}
 
 
+def test_a_bed_travels_to_a_prime_tower_and_not_to_the_purge_line():
+    tower = "".join(f"G0 X200 Y180 Z{z}\nG1 X210 E1\n" for z in range(1, 6))
+    text = written(rings(0), "M83\nG0 X5 Y5 Z1\nG1 X200 E9", before="M486 S{part}", after="M486 S-1")
+    design = read(f"{text}\n{tower}")
+    assert design.travel == (design.bounds[1], 180)
+
+
 def test_line_ends_encodings_and_chunks_change_neither_the_job_nor_its_count_of_bytes(tmp_path):
     text = "; crème brûlée\n" + written(rings(0))
     plain, rng = read(text), random.Random(0)

@@ -87,11 +87,11 @@ def test_a_long_job_is_not_paused_for_a_minutes_departure():
     assert outcome(pictures, progress=lambda at: runs.progress(min(at, 14))) == "pause"
 
 
-def recorded(root, jpegs):
+def recorded(root, jpegs, each=40):
     writer = RecordingWriter(root)
     for at, jpeg in enumerate(jpegs):
         status = PrinterStatus(PRINTING, file="star.gcode", progress=runs.progress(at))
-        writer.write(Frame(jpeg), Orientation(), 40 * at, status)
+        writer.write(Frame(jpeg), Orientation(), each * at, status)
     return writer.current.folder
 
 
@@ -103,6 +103,16 @@ def test_recorded_runs_are_learned_and_evaluated_in_their_own_time(cli, tmp_path
     good, failed, _ = cli("eval", *given, "-o", tmp_path / "report.html", "--json").objects
     assert (good["taught"], good["false_pauses"], failed["taught"]) == (True, [], False)
     assert 0 < failed["delay_seconds"] == 40 * failed["delay_frames"]
+
+
+def test_a_job_of_55_seconds_that_collapses_does_not_pass_eval(cli, tmp_path):
+    films = runs.run(0), runs.run(1), runs.run(2), runs.run(2, "slump")
+    first, second, good, collapsed = (recorded(tmp_path, one, 55 / runs.FRAMES) for one in films)
+    assert cli("teach", "--job", first, second, "-o", tmp_path / "star.job").status == 0
+    given = ["--model", "con4vit-food", "--job", tmp_path, "--healthy", good, "--failed", collapsed, runs.ONSET]
+    good, failed, _ = cli("eval", *given, "-o", tmp_path / "report.html", "--json").objects
+    assert (good["false_warnings"], good["false_pauses"]) == ([], [])
+    assert 0 < failed["delay_seconds"] < 20
 
 
 def test_one_run_given_twice_is_not_validated(cli, tmp_path):
