@@ -103,6 +103,7 @@ _WORDS = {
     "recovered": "{part}: working again",
     "progress": "{source}: {done:.0%} judged",
     "job": "{reason}",
+    "design": "{reason}",
     "taught": "feedback: {reason}",
 }
 _REMINDERS = {

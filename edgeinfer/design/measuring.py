@@ -27,6 +27,7 @@ def measured(
     steps = projector.per_millimetre(guess, design.points[fit.contour.numbers].astype(float)).mean(0)
     pixel = max(1, projector.enlarged)
     slopes, unmatched = fit.slopes, 1 - fit.matched
+    swell = guess[SWELL] if belief.error(WIDTH) else 0  # paste swells, and plastic only seems to, by blur
     is_seen = np.abs(np.nan_to_num(fit.offsets, nan=np.inf)) <= (1e9 if is_misshapen else 1.5 * pixel)
 
     def length(value: int, designed: float, per_mm: float, ends: int) -> Measure | None:
@@ -38,7 +39,7 @@ def measured(
             return None
         # The fit keeps to what still matches, so the edges that have left it are added, with their scatter.
         left = fit.offsets[telling] / slopes[telling, value] * designed * is_misshapen
-        found = guess[value] * designed + ends * guess[SWELL] + left.mean()
+        found = guess[value] * designed + ends * swell + left.mean()
         return Measure(float(found), designed, float(np.hypot(error, left.std())))
 
     right = axes(guess[POSE])[0, :2]

@@ -43,6 +43,15 @@ class Measures:
     outline: Measure | None
     """The mean distance of the outline from the design's. Its `designed` is the design's width, so 0% is perfect."""
 
+    @property
+    def words(self) -> str:
+        told = [
+            f"{name} {one.measured:.1f} ± {one.uncertainty:.1f} mm of {one.designed:.1f}" if one else f"{name} not seen"
+            for name, one in (("height", self.height), ("width", self.width))
+        ]
+        outline = [f"outline {self.outline.measured:.1f} mm off"] if self.outline else []
+        return f"at {self.progress:.0%} of the job, {', '.join(told + outline)}"
+
 
 @dataclass(frozen=True)
 class DesignReport:

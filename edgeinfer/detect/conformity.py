@@ -23,7 +23,7 @@ from edgeinfer.runtime.score_map import pool, probability
 _LOGITS_A_DOUBLING, _WELL_BELOW, _PAUSE_FROM = 6.0, 0.9, 1.5  # times the limit
 _WIDEST, _ASPECT_SLACK = 640, 0.03
 _LOOKS_TO_SAY = 12  # without finding the part
-_OBJECTIONS, _UPSETS = 4, 2  # looks on end
+_OBJECTIONS, _UPSETS, _WAITS = 4, 2, 4  # looks on end
 _SUDDEN, _LOST = 0.7, 0.35  # of a limit, from one look to the next; of the outline that still matches
 _LIGHT_JUMP = 0.25  # in log gain
 _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
@@ -51,10 +51,19 @@ class _Spell:
         self.tracker, self.departures, self.landmarks = tracker, Departures(tracker, pace), Landmarks()
         self.blamed: deque[list[tuple[bool, int]]] = deque(maxlen=4)
         self.light: np.ndarray | None = None
-        self.searches = self.objections = self.upsets = 0
+        self.searches = self.objections = self.upsets = self.waits = 0
+        self._suspect = NO_PART
         self.may_be_knocked = False
         """The whole part has left its place at once, and nothing in the room says whether the camera has."""
         self._ratio, self._was_sudden, self._was_shifted = 0.0, False, False
+
+    def awaits_suspect(self, worst: Departure | None, ratio: float) -> bool:
+        """While the head hides the part that was wrong, a look says nothing either way."""
+        is_hidden = ratio < 1 and self._suspect in self.departures.hidden
+        self.waits = self.waits + 1 if is_hidden and self.waits < _WAITS else 0
+        if not self.waits:
+            self._suspect = worst.part if worst and ratio >= 1 else NO_PART
+        return self.waits > 0
 
     def has_camera_moved(self, glimpse: Glimpse, rgb: np.ndarray, ratio: float) -> bool:
         """With no landmarks in the room, a print that has slid as a whole cannot be told from it."""
@@ -78,7 +87,7 @@ class DesignCheck(PeriodicCheck):
         self._spell: _Spell | None = None
         self._glimpsed: tuple[float, Glimpse] | None = None
         self._part: str | None = None
-        self._position, self._has_moved = 0.0, False
+        self._position, self._has_moved, self._is_waiting = 0.0, False, False
 
     def look(self, scene: Scene) -> Finding | None:
         design, placement, is_food = scene.situation.design, scene.situation.placement, scene.situation.spec.is_food
@@ -90,8 +99,9 @@ class DesignCheck(PeriodicCheck):
             self.report, self.pace = DesignReport(WAITING, _WORDS[WAITING]), pace_of(design.seconds) if is_food else 1
         # A bed that moves must be found in the very frame whose suspicious place is to be named.
         self.hurries = placement.bed == MOVES_IN_Y and any(pool(one.logits) >= 0 for one in scene.findings)
+        self._is_waiting = False
         finding = super().look(scene)
-        return finding and replace(finding, part=self._part)
+        return None if self._is_waiting else finding and replace(finding, part=self._part)
 
     def _tell(self, state: str, words: str = "") -> None:
         assert self.report
@@ -133,6 +143,9 @@ class DesignCheck(PeriodicCheck):
         found = spell.departures.of(glimpse, is_timed={status.position, status.progress, status.height} != {None})
         worst = max(found, key=lambda one: one.ratio, default=None)
         ratio = max(worst.ratio, 0) if worst else 0
+        if spell.awaits_suspect(worst, ratio):
+            self._is_waiting = True
+            return None
         is_well, has_moved = ratio < _WELL_BELOW, spell.has_camera_moved(glimpse, rgb, ratio)
         if has_moved or (not is_well and np.abs(np.log(light)).max() > _LIGHT_JUMP):
             self._glimpsed, spell.upsets = None, spell.upsets + 1

@@ -23,6 +23,7 @@ _CRISP = 0.85  # contrast, with less of which an outline is ragged by itself
 _LEAST_BAND = 90  # pixels, over a few looks
 _STRAYS, _TOUCHES = 25.0, 6  # mm from the parts; pixels
 _EXCUSED = 0.02  # of the height: an edge shifts by so much as its background changes
+_IN_VIEW = 0.5  # of a part
 _NEAR = 0.6  # of a limit
 _KEPT, _LEAST_KEPT = 40, 3  # looks
 _BEHIND, _AHEAD, _UNTIMED = 8.0, 6.0, 0.25  # seconds that the picture may be off; the share, if no printer tells
@@ -68,6 +69,8 @@ class Departures:
         self._settles, self._behind = pace * _SETTLES, max(pace, 0.5) * _BEHIND
         self._well: deque[_Look] = deque(maxlen=_KEPT)
         self._latest: _Look | None = None
+        self.hidden: list[int] = []
+        """The parts of which the latest look could see little."""
         self._seen = np.zeros(len(self._design.points), np.float32)
         self._sighting: tuple[np.ndarray, np.ndarray] | None = None
         self._before: dict[str, np.ndarray] = {}
@@ -95,6 +98,7 @@ class Departures:
         owners = design.parts.take(np.where(glimpse.fit.silhouette.mask, glimpse.fit.silhouette.numbers, drawn.numbers))
         whole = shrunk(since <= due) & (owners != NO_PART)
         must = whole & glimpse.cues.usable & (glimpse.head == 0)
+        in_view = must.copy()
         if not self._tracker.is_food:
             # A lattice, another colour, or a side that the head always hides was never there to go.
             must &= self._seen.take(drawn.numbers) > _WAS_SEEN
@@ -108,8 +112,9 @@ class Departures:
             part, is_alone = int(ratios.argmax()), (ratios >= max(_NEAR, 0.4 * ratios.max())).sum() <= 1
             return Departure(kind, ratios[part], pixels & (owners == part), part if is_alone else NO_PART)
 
-        gone = self._twice(GONE, must & ~grown(material > _NOT_MATERIAL, 2), anchor, seconds)
+        gone = self._twice(GONE, must & ~grown(material > _NOT_MATERIAL, 2), glimpse, anchor)
         areas, band = count(whole), whole & glimpse.cues.usable & (since > earlier) & (glimpse.head < 0.3)
+        self.hidden = np.flatnonzero(count(in_view) < _IN_VIEW * areas).tolist()
         # Over a few looks, since the head hides some of the band in each.
         self._bands = 0.6 * self._bands + np.array([count(band, material), count(band)])
         fills = np.where(self._bands[1] >= _LEAST_BAND, self._bands[0] / (self._bands[1] + 1e-9), np.nan)
@@ -121,7 +126,7 @@ class Departures:
             sums, samples = (np.bincount(of, by, len(areas)) for by in (np.clip(abs(off) - _SMOOTH, 0, 3), None))
             sums, samples = np.append(sums, sums.sum()), np.append(samples, len(off)) + 5
             self._offs.append(sums / samples)
-            stray = self._twice(STRAY, (material > _MATERIAL) & outside, anchor, seconds)
+            stray = self._twice(STRAY, (material > _MATERIAL) & outside, glimpse, anchor)
         shares, ragged = count(gone) / np.maximum(areas, 1), np.median(self._offs or [0], 0)
         self._latest = _Look(
             seconds, glimpse.fit.belief.guess, anchor, glimpse.bins, outside, shares, fills, ragged, glimpse.contrast
@@ -229,12 +234,14 @@ class Departures:
         on_bed = np.any([_shifted(was, anchor - look.anchor) for was, look in zip(were, old, strict=True)], 0)
         return grown(on_bed | (np.sum(were, 0) >= 2), 2)
 
-    def _twice(self, kind: str, pixels: np.ndarray, anchor: np.ndarray, seconds: float) -> np.ndarray:
-        """Those that were so at the last look too, if that was lately: the head and its shadow move on."""
+    def _twice(self, kind: str, pixels: np.ndarray, glimpse: Glimpse, anchor: np.ndarray) -> np.ndarray:
+        """Those that were so when last in view too, if the last look was lately: the head and its shadow move on."""
         before, self._before[kind] = self._before.get(kind), pixels
-        if before is None or self._latest is None or seconds - self._latest.seconds > _SELDOM:
+        if before is None or self._latest is None or glimpse.seconds - self._latest.seconds > _SELDOM:
             return pixels.copy()
-        return pixels & grown(_shifted(before, anchor - self._latest.anchor), 2)
+        before = _shifted(before, anchor - self._latest.anchor)
+        self._before[kind] = pixels | (before & (glimpse.head > 0))
+        return pixels & grown(before, 2)
 
     def _where(self, glimpse: Glimpse, chosen: np.ndarray) -> np.ndarray:
         """The parts that have most of those samples of the contour."""

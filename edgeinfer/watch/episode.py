@@ -271,7 +271,8 @@ def _lasting(seconds: float) -> str:
 
 def _where(suspicion: Suspicion) -> str:
     where, part = heatmap.whereabouts(suspicion.evidence), suspicion.finding and suspicion.finding.part
-    return f"at the part “{printable(part[:_LONGEST_NAME])}”, {where}," if part else where
+    part = part and printable(part[:_LONGEST_NAME]) + "…" * (len(part) > _LONGEST_NAME)
+    return f"at the part “{part}”, {where}," if part else where
 
 
 def _as_logits(ignored: Ignored) -> np.ndarray:

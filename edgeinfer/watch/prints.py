@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeinfer.clock import Clock
+from edgeinfer.design.report import UNPLACED
 from edgeinfer.design.shape import Design
 from edgeinfer.detect import heatmap
 from edgeinfer.detect.check import Models
@@ -401,4 +402,8 @@ class PrintWatch(Handle):
     def summary(self) -> str | None:
         seen = [score for score in self._scores if score is not None]
         highest = f"; the highest score was {max(seen):.2f}" if seen else ""
-        return f"{len(seen)} of {len(self._scores)} frames judged{highest}" if self._is_replay else None
+        report = self.snapshot().expectation.report
+        measured = f"; {report.measures.words}" if report and report.measures else ""
+        if report and report.state == UNPLACED:
+            measured = "; the print was not checked against its G-code, which takes --placement"
+        return f"{len(seen)} of {len(self._scores)} frames judged{highest}{measured}" if self._is_replay else None

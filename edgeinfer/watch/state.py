@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from edgeinfer.clock import Clock
+from edgeinfer.design.report import UNPLACED
 from edgeinfer.design.shape import Design
 from edgeinfer.detect.check import JobComparison, Models
 from edgeinfer.errors import EdgeinferError
@@ -176,10 +177,13 @@ class WatchState:
             self.on_doubt(self._print)
         if sighting.basis.situation.placement is not before.placement:  # it has been placed anew meanwhile
             return
+        if report and report.state != UNPLACED and report.words != (before.report and before.report.words):
+            self._events.emit(DESIGN, state=report.state, reason=report.words)
         if self.expected.follow(report, sighting.seconds):
             self._notify("caution", reason=_MOVED)
         if report and report.measures and report.measures != (before.report and before.report.measures):
             self.records.measured(report.measures)
+            self._events.emit("measures", **asdict(report.measures))
 
     def hear_design(self, number: int, design: Design | str) -> None:
         """Text says why there is none."""

@@ -67,7 +67,7 @@ class ChildWatch:
             self._outgoing.flush(1)
 
     def _forward(self, event: Event, _picture: bytes | None) -> None:
-        if event["event"] not in ("frame", "state"):
+        if event["event"] not in ("frame", "state", "measures"):
             self._outgoing.put(lambda: self._channel.notify("event", event=event), event["event"] in URGENT)
 
     def _ping(self) -> None:

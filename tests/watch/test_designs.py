@@ -205,9 +205,13 @@ def test_a_replay_takes_gcode_a_downloaded_placement_and_its_frames_positions(si
             at, jpeg, at, **told_by(PrinterStatus(PRINTING, progress=at / 2, position=100 * at, head=(1, 2, 3)))
         )
     given = "--gcode", gcode, "--placement", placement
-    assert cli("watch", recording.folder, *given).status == 0
+    said = cli("watch", recording.folder, *given).out
+    assert said.count("it is following") == 1
+    assert "height 7.2 ± 0.4 mm of 8.0, width not seen" in said
     assert [(one.status.position, one.status.head) for one in check.seen] == [(0, (1, 2, 3)), (100, (1, 2, 3))]
     assert check.seen[-1].placement.project(CORNERS) == pytest.approx(TRUE.project(CORNERS), abs=0.01)
+    events = {one["event"]: one for one in cli("watch", recording.folder, *given, "--json").objects}
+    assert (events["design"]["state"], events["measures"]["height"]["measured"]) == (FOLLOWING, 7.2)
     assert "--frame-seconds" in cli("watch", write_frames(tmp_path / "bare", footage.healthy[:1]), *given).err
     assert "is for a replay" in cli("watch", "--moonraker", "127.0.0.1:9", *given).err
     assert "not a camera's placement" in cli("watch", recording.folder, "--placement", gcode).err
