@@ -8,7 +8,6 @@ Jobs 0 to 199 are for tuning. A job takes 12 minutes, with a frame every 10 s an
 import argparse
 import copy
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import cv2

@@ -74,7 +74,7 @@ class PlacingApi:
         if placement is None:
             return {"grid": [], "outlines": []}
         design, status = watch.expectation.last_design, watch.cameras[0].status
-        head, position = None if head is None else _numbers(head, 3), status and status.position
+        head, position = None if head is None else _numbers(head, 3), status.position if status else None
         can_draw = head is not None or placement.bed == FIXED or position is not None
         if head is None and design and position is not None:
             head = design.head_at(position).tolist()
@@ -127,7 +127,7 @@ def _numbers(given: Any, count: int) -> list[float]:
 def _grid(placement: Placement, bounds: list[float], head: list[float] | None) -> list[list[list[float]]]:
     """Lines on the bed, and a post at each corner."""
     (left, front, right, back), along = bounds, np.linspace(0, 1, _POINTS_A_LINE)[:, None]
-    ends = [((x, front, 0), (x, back, 0)) for x in np.linspace(left, right, _SQUARES + 1)]
+    ends: list[Any] = [((x, front, 0), (x, back, 0)) for x in np.linspace(left, right, _SQUARES + 1)]
     ends += [((left, y, 0), (right, y, 0)) for y in np.linspace(front, back, _SQUARES + 1)]
     ends += [((x, y, 0), (x, y, _POST)) for x in (left, right) for y in (front, back)]
     lines = (placement.project(np.add(start, along * np.subtract(end, start)), head) for start, end in ends)

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgeinfer.design.camera import DESCENDS, MOVES_IN_Y, PAN, PLACE, TILT, Placement, axes
+from edgeinfer.design.camera import DESCENDS, MOVES_IN_Y, Placement
 from edgeinfer.design.search import Cues, direction_of
-from edgeinfer.design.silhouette import BED, HEIGHT, POSE, SWELL, WIDTH, Contour, Projector, Silhouette, grown
+from edgeinfer.design.silhouette import BED, HEIGHT, POSE, WIDTH, Contour, Projector, Silhouette
 
 _STRAIGHT = (0.12, 0.12, 0.12, 25, 25, 25, 0.15, 1)  # how far a pose may change and its effects still add up
 _FORGOTTEN = 3e-4

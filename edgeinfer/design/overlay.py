@@ -34,7 +34,7 @@ def outlines(
 
 
 def job_area(design: Design, placement: Placement, position: float) -> Box | None:
-    """The part of the picture that holds the print so far, wherever a moving bed takes it. None if it is out of view."""
+    """What holds the print so far in the picture, wherever a moving bed takes it. None if it is out of view."""
     points = design.points[design.parts != NO_PART]
     low, high = points.min(0) - _MARGIN, points.max(0) + _MARGIN
     heights = 0, design.height_at(position) + _MARGIN / 3

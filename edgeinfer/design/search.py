@@ -33,9 +33,8 @@ def edges_of(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     x, y = logs[:, :, 2:] - logs[:, :, :-2], logs[:, 2:] - logs[:, :-2]
     x, y = (x[:, 2:] + x[:, 1:-1] + x[:, :-2]) / 3, (y[:, :, 2:] + y[:, :, 1:-1] + y[:, :, :-2]) / 3
     xx, yy, xy = (x * x).mean(0), (y * y).mean(0), (x * y).mean(0)
-    return np.maximum([xx - yy, 2 * xy, yy - xx, -2 * xy], 0) / (xx + yy + _CLEAR_STEP**2), np.sqrt(xx + yy) * np.exp(
-        logs[1, 1:-1, 1:-1]
-    )
+    clearness = np.maximum([xx - yy, 2 * xy, yy - xx, -2 * xy], 0) / (xx + yy + _CLEAR_STEP**2)
+    return clearness, np.sqrt(xx + yy) * np.exp(logs[1, 1:-1, 1:-1])
 
 
 def direction_of(normals: np.ndarray) -> np.ndarray:

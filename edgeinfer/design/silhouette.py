@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
-from edgeinfer.design.camera import DESCENDS, MOVES_IN_Y, POSE_STEPS, Placement, carried, seen_from, sides
+from edgeinfer.design.camera import DESCENDS, POSE_STEPS, Placement, carried, seen_from, sides
 from edgeinfer.design.shape import NO_PART, Design
 from edgeinfer.sources.view import Box
 
@@ -63,9 +63,8 @@ class Projector:
         for number in range(len(design.names)):
             own = design.points[design.parts == number, :2]
             from_middle[design.parts == number] = own - own.mean(0)
-        self._beads = np.vstack([(design.points - (0, 0, design.layer_height / 2)).T, from_middle.T]).astype(
-            np.float32, "C"
-        )
+        middles = design.points - (0, 0, design.layer_height / 2)
+        self._beads = np.vstack([middles.T, from_middle.T]).astype(np.float32, "C")
         self.head = np.zeros(3)
         """Where the file has the nozzle now, which moves the bed."""
 
@@ -105,11 +104,8 @@ class Projector:
             reach = np.linalg.norm(steps * radii[:, None], axis=1).mean(0)
         # A pixel too far and then back, which closes the holes between points.
         spread = _spread(keys, *np.minimum(reach + 0.8, _WIDEST_BEAD))
-        return Silhouette(
-            shrunk(spread >= 0),
-            *(np.where(one < 0, -1, one & (_NUMBERS - 1)) for one in (spread, keys)),
-            int(min(reach.max() + 1, _WIDEST_BEAD)),
-        )
+        nearest, centres = (np.where(one < 0, -1, one & (_NUMBERS - 1)) for one in (spread, keys))
+        return Silhouette(shrunk(spread >= 0), nearest, centres, int(min(reach.max() + 1, _WIDEST_BEAD)))
 
     def contour(self, guess: np.ndarray, silhouette: Silhouette, usable: np.ndarray) -> Contour:
         mask = silhouette.mask
@@ -180,11 +176,11 @@ def _window(design: Design, placement: Placement) -> Box:
     """All that the print will ever cover, and some room round it."""
     left, front, right, back = design.bounds
     spans = (left - _MARGIN, right + _MARGIN), (front - _MARGIN, back + _MARGIN), (0, design.height + 3)
-    corners = np.array(np.meshgrid(*(np.linspace(*span, 3) for span in spans))).reshape(3, -1).T
-    heads = {MOVES_IN_Y: [(0, y, 0) for y in design.travel], DESCENDS: [(0, 0, 0), (0, 0, design.height)]}
+    corners = np.array(np.meshgrid(*(np.linspace(low, high, 3) for low, high in spans))).reshape(3, -1).T
+    heads = [carried(placement.bed, (0, y, z)) for y, z in zip(design.travel, (0, design.height), strict=True)]
     if placement.bed == DESCENDS:
         corners[:, 2] = corners[:, 2].clip(0, 3)
-    seen = np.concatenate([placement.project(corners, head) for head in heads.get(placement.bed, [(0, 0, 0)])])
+    seen = np.concatenate([placement.project(corners, head) for head in heads])
     seen = seen[np.isfinite(seen[:, 0])]
     low, high = (
         (seen.min(0, initial=1) - _LEAST_MARGIN).clip(0, 0.9),

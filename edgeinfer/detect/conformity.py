@@ -92,7 +92,7 @@ class DesignCheck(PeriodicCheck):
     def look(self, scene: Scene) -> Finding | None:
         design, placement, is_food = scene.situation.design, scene.situation.placement, scene.situation.spec.is_food
         if design is None or placement is None:
-            self.report, self._of = design and DesignReport(UNPLACED, _WORDS[UNPLACED]), None
+            self.report, self._of = DesignReport(UNPLACED, _WORDS[UNPLACED]) if design else None, None
             return None
         if self._of != (design, placement, is_food):
             self._of, self._spell, self._glimpsed, self._has_moved = (design, placement, is_food), None, None, False
@@ -132,7 +132,7 @@ class DesignCheck(PeriodicCheck):
         passed = min(seconds - design.seconds_at(before), 120)
         looks, skipped = float(np.clip(passed / (10 * self.pace), 1, 4)), tuple(scene.situation.skipped)
         glimpse = tracker.glimpse(window, watched(scene, projector.size, projector.window), seconds, skipped, looks)
-        self._glimpsed = glimpse and (scene.seconds, glimpse)
+        self._glimpsed = (scene.seconds, glimpse) if glimpse else None
         if glimpse is None or not tracker.has_hold:
             spell.light = spell.light + 0.15 * (thumbnail - spell.light)
             self._search_on(spell, glimpse, seconds / design.seconds)
@@ -202,7 +202,7 @@ class DesignCheck(PeriodicCheck):
         return in_picture(np.where(departure.pixels, logit, CALM_LOGIT), self._spell.tracker.projector.window)
 
     def _blamed(self, spell: _Spell, found: list[Departure]) -> str | None:
-        """The one part that the latest looks agree on. What has fallen lies by another, so a part that has gone wins."""
+        """The part that the latest looks agree on. What has fallen lies by another, so one that has gone wins."""
         assert self._of
         names, clear = self._of[0].names, [one for one in found if one.ratio >= 1]
         spell.blamed.append([(one.kind == GONE, one.part) for one in clear if one.part != NO_PART])

@@ -40,7 +40,7 @@ class Palette:
     around: np.ndarray
 
     def material(self, bins: np.ndarray) -> np.ndarray:
-        """From 0 for the surroundings to 1 for the material. A colour of both or of neither, such as a hand's, is 0.5."""
+        """From 0 for the surroundings to 1 for the material. A colour of both or neither, as a hand's, is 0.5."""
         return ((self.part + _RARE) / (self.part + self.around + 2 * _RARE)).take(bins)
 
     def blended(self, other: Palette, share: float) -> Palette:

@@ -84,7 +84,7 @@ class Tracker:
             return None
         nozzles = np.array([design.head_at(design.position_at(seconds - ago)) for ago in _HEAD_SECONDS])
         head = projector.head_cover(prior.guess, nozzles, self._head)
-        usable, reach = watched & (head < 0.5), self._reach
+        usable = watched & (head < 0.5)
         material = np.full(bins.shape, 0.5, np.float32)
         if self.palette:
             material[watched] = self.palette.material(bins[watched])
@@ -173,7 +173,7 @@ class Tracker:
         self.palette = seen if self.palette is None else self.palette.blended(seen, share)
 
     def keep_up(self, glimpse: Glimpse) -> None:
-        """With an outline that is merely off. A wrong camera or colour would else be a fault for the rest of the print."""
+        """With an outline that is merely off, or a wrong camera or colour would be a fault to the print's end."""
         assert self.palette
         belief = glimpse.fit.belief
         self.belief = belief if glimpse.is_good else belief.with_camera_of(self.belief)

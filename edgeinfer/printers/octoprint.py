@@ -80,7 +80,7 @@ class OctoPrint(Printer):
             else:
                 state = BUSY if self._running is not None else IDLE
             share = None if percent is None else percent / 100
-            told = {"progress": share, "position": None if state == IDLE else progress.get("filepos")}
+            told: dict[str, Any] = {"progress": share, "position": None if state == IDLE else progress.get("filepos")}
             return PrinterStatus(state, file, progress["printTime"], heating, file, ending=self._ending, **told)
 
     def _end(self, ending: str | None) -> None:

@@ -71,7 +71,7 @@ class ExpectationKeeper:
     def _store(self, placed: PlacedCamera | None) -> None:
         self._change(placed=placed)
         if self._is_stored:
-            self._history.remember(_PLACEMENT, placed and placed.stored())
+            self._history.remember(_PLACEMENT, placed.stored() if placed else None)
 
     def begin(self, *, will_fetch: bool) -> None:
         """A print has started or ended."""

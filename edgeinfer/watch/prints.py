@@ -106,7 +106,7 @@ class PrintWatch(Handle):
         self._fetch = DesignFetch(printer, clock, self._hear_design, self._hear_skipped) if printer else None
         if self._fetch:
             state.on_print, state.on_doubt = self._ask_about_print, self._fetch.ask_for_skipped
-        self._include = IncludeInstall(printer, lambda: self._concerns and self._concerns.check())
+        self._include = IncludeInstall(printer, lambda: self._concerns.check() if self._concerns else None)
         self._links, self._has_page = Links(self.name, history), False
         self._locks = CameraLocks(history, events, self._loops)
         self._is_replay, self._scores = is_recording(spec.source or ""), list[float | None]()

@@ -205,7 +205,7 @@ class WatchState:
         self._events.problem("G-code", f"the detector goes on without it, since {now.trouble}" if matters else None)
 
     def _describe_print(self) -> None:
-        job = self._comparison and self._comparison.job
+        job = self._comparison.job if self._comparison else None
         self.records.describe(model=self.models.detector.name, job=job, fingerprint=self.expected.now.fingerprint)
 
     def use(self, **models: Any) -> None:

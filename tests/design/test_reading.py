@@ -23,7 +23,7 @@ def read(text, encoding="utf-8"):
 def rings(seed):
     """Four layers of two polygons that stand apart, each as its closed path."""
     rng, turn = np.random.default_rng(seed), np.linspace(0, 2 * np.pi, 7)[:-1]
-    shapes = [(x, 100) + (rng.uniform(8, 15, 6) * [np.cos(turn), np.sin(turn)]).T for x in (60, 130)]
+    shapes = [np.add((x, 100), (rng.uniform(8, 15, 6) * [np.cos(turn), np.sin(turn)]).T) for x in (60, 130)]
     return [np.insert(shape[[*range(6), 0]], 2, z, 1).round(2) for z in (1, 2, 3, 4) for shape in shapes]
 
 
