@@ -7,7 +7,7 @@ counts for nothing.
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -147,12 +147,13 @@ class Departures:
         if is_soft and is_timed:
             old = self._older(seconds - self._settles / 2)[-12:]
             usual, contrast = np.median([look.ragged for look in old], 0), np.median([look.contrast for look in old])
-            # One part of many has few samples of the outline, which scatter more.
+            # One part of many has few samples of the outline, which scatter more, so by itself it only warns.
             limits = (_MOST_RAGGED + _TIMES_USUAL * usual) * np.sqrt(samples[-1] / samples)
             ratios = (ragged - usual) / limits * min(contrast / _CRISP, 1) ** 2
-            one = worst(RAGGED, ratios[:-1], whole)
-            is_of_one = one.ratio >= ratios[-1]
-            found.append(one if is_of_one else Departure(RAGGED, ratios[-1], self._where(glimpse, abs(offsets) > 1.5)))
+            if (one := worst(RAGGED, ratios[:-1], whole)).ratio >= ratios[-1]:
+                found.append(replace(one, ratio=max(min(one.ratio, ONLY_WARNS), ratios[-1])))
+            else:
+                found.append(Departure(RAGGED, ratios[-1], self._where(glimpse, abs(offsets) > 1.5)))
         return found
 
     def _offsets(self, glimpse: Glimpse, settled: np.ndarray) -> np.ndarray:
