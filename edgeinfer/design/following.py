@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgeinfer.design.camera import DESCENDS, MOVES_IN_Y, Placement
+from edgeinfer.design.camera import DESCENDS, LOG_FOCAL, MOVES_IN_Y, Placement
 from edgeinfer.design.search import Cues, direction_of
 from edgeinfer.design.silhouette import BED, HEIGHT, POSE, WIDTH, Contour, Projector, Silhouette
 
@@ -119,7 +119,10 @@ def fitted(
     expected = slopes @ (guess - drawn)
     is_matched = (falls * (np.abs(_ALONG - expected[:, None]) <= 1.5 * max(1, projector.enlarged))).max(1) > _CLEAR_EDGE
     offsets = _nearest_edges(falls) - expected
-    belief = Belief(guess, (covariance + covariance.T) / 2)
+    # Distance trades against the focal length itself, not its logarithm, or the picture's scale would drift.
+    rescaled = np.ones(len(guess))
+    rescaled[LOG_FOCAL] = np.exp(prior.guess[LOG_FOCAL] - guess[LOG_FOCAL])
+    belief = Belief(guess, (covariance + covariance.T) / 2 * np.outer(rescaled, rescaled))
     return Fitted(belief, silhouette, contour, _on_most_sides(is_matched, contour), offsets, slopes)
 
 

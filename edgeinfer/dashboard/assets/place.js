@@ -7,7 +7,7 @@ import {tapping} from "./tapping.js";
 
 const BEDS = {"moves-in-y": "It slides forward and back", descends: "It goes down", fixed: "It stays still"};
 const CORNERS = ["Front left corner", "Front right corner", "Back right corner", "Back left corner"];
-const [NOZZLE, LEAST_TAPS, MOST_TAPS] = [CORNERS.length, 4, 40];
+const [NOZZLE, LEAST_TAPS, ENOUGH_TAPS, MOST_TAPS] = [CORNERS.length, 4, 6, 40];
 
 function choices(name, legend, options, change) {
     const inputs = options.map(([value]) => h("input", {type: "radio", name, value, change}));
@@ -90,7 +90,8 @@ export function placeView({api, link}) {
     async function draw() {
         const at = Number(target.value);
         const isTapped = taps.some((tap) => tap.target === NOZZLE && String(tap.head) === String(head()));
-        const nozzle = () => (isTapped ? "Move the nozzle to another place in view, and tap it there too." : `Tap the nozzle's tip. It is at ${head().map((value, axis) => `${"XYZ"[axis]} ${value}`).join(", ")}.`);
+        const more = taps.length < ENOUGH_TAPS ? "Move the nozzle to another place in view, and tap it there too." : "That is enough taps. If the grid lies on the bed, save it below.";
+        const nozzle = () => (isTapped ? more : `Tap the nozzle's tip. It is at ${head().map((value, axis) => `${"XYZ"[axis]} ${value}`).join(", ")}.`);
         say(hint, obstacle() ?? (at === NOZZLE ? nozzle() : `Tap the ${CORNERS[at].toLowerCase()} of the bed, as seen from the printer's front.`));
         asking.hidden = Boolean(live.design.head) || !needsHead();
         undo.hidden = again.hidden = !taps.length;
