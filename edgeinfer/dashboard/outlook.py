@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from edgeinfer.design.report import FOLLOWING
+from edgeinfer.detect.check import pace_of
 from edgeinfer.pausing.machine import EDGEINFER, TEST
 from edgeinfer.printers.base import BUSY, IDLE, PAUSED
 from edgeinfer.records.history import Record
@@ -35,10 +37,19 @@ def outlook(watch: Snapshot, alerts: list[Record]) -> str:
         return f"It only warns of this, because {because}."
     if watch.printer in (None, IDLE):
         return f"When a print runs and fails, it will {would}."
-    if situation.in_grace and not watch.evidence:  # a short job's own checks do not wait so long
+    if situation.in_grace and not watch.evidence and not _is_short_and_begun(watch):
         waiting = "the printer has not begun to extrude" if situation.awaits_extrusion else "the print has just begun"
         return f"It raises no alarm yet, because {waiting}. After that it will {would}."
     return f"On a failure {'elsewhere ' * bool(watch.ignored)}it will {would}."
+
+
+def _is_short_and_begun(watch: Snapshot) -> bool:
+    """A short job's own checks do not wait for the whole grace."""
+    design, report = watch.situation.design, watch.expectation.report
+    is_checked = (report and report.state == FOLLOWING) or (watch.comparison and watch.comparison.may_pause)
+    if not (design and is_checked and watch.spec.is_food and watch.status and watch.status.position):
+        return False
+    return design.seconds_at(watch.status.position) > watch.spec.grace * pace_of(design.seconds)
 
 
 def job_outlook(watch: Snapshot) -> str | None:

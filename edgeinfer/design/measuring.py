@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from edgeinfer.design.camera import axes
@@ -50,3 +53,17 @@ def measured(
     outline = Measure(float(np.nanmean(distances)), across, 2 * _EDGE_ERROR * pixel / per_mm) if across else None
     height = length(HEIGHT, design.height_at(position), float(np.linalg.norm(steps[2])), 1)
     return Measures(seconds, designs_seconds / design.seconds, height, length(WIDTH, across, per_mm, 2), outline)
+
+
+def steadied(latest: Sequence[Measures]) -> Measures:
+    """The last of them, at the middle one's percent, since the head now and then passes for an edge."""
+
+    def middle(ones: list[Measure | None]) -> Measure | None:
+        percents = [one.percent for one in ones if one]
+        if (last := ones[-1]) is None or len(percents) < 3:
+            return last
+        return replace(last, measured=float(np.median(percents)) * last.designed / 100)
+
+    names = ("height", "width", "outline")
+    height, width, outline = (middle([getattr(one, name) for one in latest]) for name in names)
+    return replace(latest[-1], height=height, width=width, outline=outline)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinfer.design.camera import MOVES_IN_Y, Placement
-from edgeinfer.design.measuring import measured
+from edgeinfer.design.measuring import measured, steadied
 from edgeinfer.design.naming import part_at
 from edgeinfer.design.report import FOLLOWING, MOVED, UNPLACED, UNSEEN, WAITING, DesignReport, Measures
 from edgeinfer.design.shape import NO_PART, Design
@@ -23,7 +23,7 @@ from edgeinfer.runtime.score_map import pool, probability
 _LOGITS_A_DOUBLING, _WELL_BELOW, _PAUSE_FROM = 6.0, 0.9, 1.5  # times the limit
 _WIDEST, _ASPECT_SLACK = 640, 0.03
 _LOOKS_TO_SAY = 12  # without finding the part
-_OBJECTIONS, _UPSETS, _WAITS = 4, 2, 4  # looks on end
+_OBJECTIONS, _UPSETS, _WAITS = 3, 2, 4  # looks on end
 _SUDDEN, _LOST = 0.7, 0.35  # of a limit, from one look to the next; of the outline that still matches
 _LIGHT_JUMP = 0.25  # in log gain
 _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
@@ -50,6 +50,7 @@ class _Spell:
     def __init__(self, tracker: Tracker, pace: float) -> None:
         self.tracker, self.departures, self.landmarks = tracker, Departures(tracker, pace), Landmarks()
         self.blamed: deque[list[tuple[bool, int]]] = deque(maxlen=4)
+        self.measures: deque[Measures] = deque(maxlen=3 if tracker.is_food else 1)
         self.light: np.ndarray | None = None
         self.searches = self.objections = self.upsets = self.waits = 0
         self._suspect = NO_PART
@@ -182,7 +183,8 @@ class DesignCheck(PeriodicCheck):
         (design, placement, _), report, projector = self._of, self.report, spell.tracker.projector
         measures = report.measures
         if glimpse.is_good if is_well else spell.objections > 1:
-            measures = measured(projector, glimpse.fit, glimpse.seconds, seconds, is_misshapen=not is_well)
+            spell.measures.append(measured(projector, glimpse.fit, glimpse.seconds, seconds, is_misshapen=not is_well))
+            measures = steadied(spell.measures)
         self.report = DesignReport(
             FOLLOWING,
             _FOUND_AGAIN if self._has_moved else _WORDS[FOLLOWING],

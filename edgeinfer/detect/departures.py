@@ -23,6 +23,7 @@ _CRISP = 0.85  # contrast, with less of which an outline is ragged by itself
 _LEAST_BAND = 90  # pixels, over a few looks
 _STRAYS, _TOUCHES = 25.0, 6  # mm from the parts; pixels
 _EXCUSED = 0.02  # of the height: an edge shifts by so much as its background changes
+_BY_THE_HEAD = 2.5  # pixels by which an edge that is off may rather be the head's
 _IN_VIEW = 0.5  # of a part
 _NEAR = 0.6  # of a limit
 _KEPT, _LEAST_KEPT = 40, 3  # looks
@@ -33,7 +34,7 @@ _SEEING, _WAS_SEEN = 0.4, 0.55  # the weight of a look; the material that a poin
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
 _LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
 _RISE_LAYERS, _RISE_PIXELS, _RISE_OF_FILAMENT = 1.2, 3.0, 3.0  # that the nozzle must have risen; the last in mm
-_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.085, 1.15  # pixels that an edge may be off; their mean excess
+_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.07, 1.15  # pixels that an edge may be off; their mean excess
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,7 @@ class Departures:
         # Filament strings and oozes harmlessly, its shadow can have its colour, and the detector knows its tangles.
         if is_soft := self._tracker.is_food and not glimpse.skipped:
             offsets = self._offsets(glimpse, guess) / pixel
+            offsets[~self._is_clear_of_head(glimpse) & (abs(offsets) > _BY_THE_HEAD)] = np.nan
             off, of = (one[np.isfinite(offsets)] for one in (offsets, design.parts[glimpse.fit.contour.numbers]))
             sums, samples = (np.bincount(of, by, len(areas)) for by in (np.clip(abs(off) - _SMOOTH, 0, 3), None))
             sums, samples = np.append(sums, sums.sum()), np.append(samples, len(off)) + 5
@@ -155,6 +157,11 @@ class Departures:
             else:
                 found.append(Departure(RAGGED, ratios[-1], self._where(glimpse, abs(offsets) > 1.5)))
         return found
+
+    def _is_clear_of_head(self, glimpse: Glimpse) -> np.ndarray:
+        """For each sample of the contour. Where the head covers the part, its edge passes for the material's."""
+        x, y = np.rint(self._projector.edges(glimpse.fit.belief.guess, glimpse.fit.contour)).astype(int).T
+        return glimpse.head.take(y * glimpse.head.shape[1] + x, mode="clip") == 0
 
     def _offsets(self, glimpse: Glimpse, settled: np.ndarray) -> np.ndarray:
         """From this look's own fit. Where the colours are beyond doubt, it may not excuse a loss of height."""

@@ -31,7 +31,7 @@ _AS_WELL, _AS_BADLY, _AS_SMOOTH = 0.9, 0.85, 1.4  # in times what is usual
 _BLENDED = 0.15  # of a look's colours
 _SHIFTED = 1.5  # pixels
 _SEARCHED = 0.06  # of the picture's longer side, either way
-_READ_AHEAD, _HEAD_SECONDS = 2.0, (0, 1.5, 3, 5, 8)  # by which the head is behind the printer's place in the file
+_READ_AHEAD, _HEAD_SECONDS = 2.0, (-1.5, 0, 1.5, 3, 5, 8)  # by which the head is behind the printer's place in the file
 
 
 @dataclass(frozen=True)

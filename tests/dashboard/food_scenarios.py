@@ -168,6 +168,7 @@ def test_the_camera_is_placed_after_a_mistake_and_the_printer_is_not_moved(page,
         page.keyboard.press("Enter")
     expect(page.locator(".mark span")).to_have_count(6)
     expect(page.get_by_text("The taps fit.")).to_be_visible()
+    expect(page.get_by_text("That is enough taps.")).to_be_visible()
     audit(page, "food-place")
     button(page, "Save this placement").click()
     expect(page.get_by_text("followed none of the 3 healthy prints")).to_be_visible()
@@ -190,6 +191,7 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
     kitchen.start()
     expect(section(page, "Against the G-code")).to_contain_text(re.compile(r"Measured at [5-9]\d%"), timeout=3e5)
     expect(page.locator(".overlay .expected")).to_be_visible()
+    expect(page.locator(".outlook")).to_contain_text("On a failure it will only warn")
     audit(page, "food-first-run")
     assert kitchen.await_rest() == "complete"
     page.get_by_role("link", name="Mark good runs, and learn the job").click()

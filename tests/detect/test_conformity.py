@@ -13,9 +13,10 @@ from edgeinfer_export.render.gcode import GcodePrint, gcode_of_job, gcode_of_pla
 
 from benchmarks import design_real
 from benchmarks.food_runs import shots, watched
+from edgeinfer.design.measuring import steadied
 from edgeinfer.design.placing import place_camera
 from edgeinfer.design.reading import read_design, read_design_file
-from edgeinfer.design.report import FOLLOWING, MOVED, UNPLACED, UNSEEN
+from edgeinfer.design.report import FOLLOWING, MOVED, UNPLACED, UNSEEN, Measure, Measures
 from edgeinfer.detect.conformity import DesignCheck
 from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.images import decode
@@ -126,6 +127,11 @@ def test_it_says_when_it_cannot_see_the_part_or_has_no_placement():
     for facts, state in ((ring().facts, UNSEEN), (ring().facts | {"placement": None}, UNPLACED)):
         watch = new_watch(**facts, design_may_pause=True)
         assert (list(watched(watch, bare)), watch.check.report.state, watch.check.report.measures) == ([], state, None)
+
+
+def test_one_look_that_is_far_off_does_not_make_the_measure():
+    looks = [Measures(0, 0, Measure(mm, designed, 1), None, None) for mm, designed in ((9, 10), (10, 11), (15, 12))]
+    assert (steadied(looks).height.measured, steadied(looks).width) == (pytest.approx(12 * 10 / 11), None)
 
 
 def test_a_sag_is_measured_on_a_bed_that_slides():
