@@ -30,7 +30,7 @@ _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part 
 _REASONS = {
     GONE: "a part that may have fallen, slid or slumped",
     STALLED: "missing layers, as from a gap or an empty nozzle",
-    STRAY: "material where the G-code puts none",
+    STRAY: "stray material",
     RAGGED: "an outline that has left its G-code, as from a slump or an uneven flow",
 }
 _WORDS = {
