@@ -68,6 +68,8 @@ class Departures:
         """`pace` shortens the times, for a short job."""
         self._tracker, self._projector, self._design = tracker, tracker.projector, tracker.projector.design
         self._settles, self._behind = pace * _SETTLES, max(pace, 0.5) * _BEHIND
+        # A short job lays much between the printer's word and the picture, so its outline fits less well.
+        self._most_ragged = _MOST_RAGGED * (1 + 1.5 * (1 - pace))
         self._well: deque[_Look] = deque(maxlen=_KEPT)
         self._latest: _Look | None = None
         self.hidden: list[int] = []
@@ -150,7 +152,7 @@ class Departures:
             old = self._older(seconds - self._settles / 2)[-12:]
             usual, contrast = np.median([look.ragged for look in old], 0), np.median([look.contrast for look in old])
             # One part of many has few samples of the outline, which scatter more, so by itself it only warns.
-            limits = (_MOST_RAGGED + _TIMES_USUAL * usual) * np.sqrt(samples[-1] / samples)
+            limits = (self._most_ragged + _TIMES_USUAL * usual) * np.sqrt(samples[-1] / samples)
             ratios = (ragged - usual) / limits * min(contrast / _CRISP, 1) ** 2
             if (one := worst(RAGGED, ratios[:-1], whole)).ratio >= ratios[-1]:
                 found.append(replace(one, ratio=max(min(one.ratio, ONLY_WARNS), ratios[-1])))

@@ -245,6 +245,12 @@ def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
     assert (first["note"], slumped["ending"]) == (f"'{NOTE}", "cancelled")
     assert [float(run["height_percent"]) for run in (first, second)] == pytest.approx([100, 100], abs=10)
     assert float(slumped["height_percent"]) < min(float(run["height_percent"]) for run in (first, second))
+    for run, recipe in enumerate(("30% cocoa", "30% cocoa, next day", "20% cocoa"), 1):
+        page.get_by_label(f"Recipe of run {run}").fill(recipe)
+        page.get_by_label(f"Recipe of run {run}").press("Enter")
+        page.get_by_role("checkbox", name=f"Run {run}: {recipe}", exact=True).check()
+    button(page, "Height").click()
+    audit(page, "food-recipes")
     page.get_by_role("link", name="Run 3").click()
     expect(page.get_by_text("It is a run of the learned job ring.")).to_be_visible()
     audit(page, "food-print")
