@@ -63,7 +63,7 @@ class Belief:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class OutlineFit:
     belief: Belief
     silhouette: Silhouette
     contour: Contour
@@ -88,14 +88,14 @@ def fitted(
     cues: Cues,
     drawn_at_start: Silhouette | None,
     rounds: int,
-) -> Fitted:
+) -> OutlineFit:
     """Each round draws the silhouette anew."""
     guess, covariance = start, prior.covariance
     for blurs in _BLURS[-rounds:]:
         silhouette = drawn_at_start if drawn_at_start and guess is start else projector.silhouette(guess, numbers)
         contour = projector.contour(guess, silhouette, cues.usable)
         if len(contour.numbers) < 12:
-            return Fitted(
+            return OutlineFit(
                 prior,
                 silhouette,
                 contour,
@@ -123,7 +123,7 @@ def fitted(
     rescaled = np.ones(len(guess))
     rescaled[LOG_FOCAL] = np.exp(prior.guess[LOG_FOCAL] - guess[LOG_FOCAL])
     belief = Belief(guess, (covariance + covariance.T) / 2 * np.outer(rescaled, rescaled))
-    return Fitted(belief, silhouette, contour, _on_most_sides(is_matched, contour), offsets, slopes)
+    return OutlineFit(belief, silhouette, contour, _on_most_sides(is_matched, contour), offsets, slopes)
 
 
 def offsets_from(projector: Projector, guess: np.ndarray, contour: Contour, cues: Cues) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinfer.design.camera import axes
-from edgeinfer.design.following import Fitted
+from edgeinfer.design.following import OutlineFit
 from edgeinfer.design.report import Measure, Measures
 from edgeinfer.design.shape import NO_PART
 from edgeinfer.design.silhouette import HEIGHT, POSE, SWELL, WIDTH, Projector
@@ -20,7 +20,7 @@ _LEAST_EDGES = 6
 
 
 def measured(
-    projector: Projector, fit: Fitted, designs_seconds: float, seconds: float, *, is_misshapen: bool
+    projector: Projector, fit: OutlineFit, designs_seconds: float, seconds: float, *, is_misshapen: bool
 ) -> Measures:
     design, belief, guess = projector.design, fit.belief, fit.belief.guess
     if np.isfinite(fit.offsets).sum() < _LEAST_EDGES:

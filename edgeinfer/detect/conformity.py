@@ -15,7 +15,7 @@ from edgeinfer.design.shape import NO_PART, Design
 from edgeinfer.design.silhouette import POSE, grown
 from edgeinfer.detect.check import CALM_LOGIT, Finding, PeriodicCheck, Scene, in_picture, pace_of, watched
 from edgeinfer.detect.departures import GONE, ONLY_WARNS, RAGGED, STALLED, STRAY, Departure, Departures
-from edgeinfer.detect.landmarks import Landmarks
+from edgeinfer.detect.landmarks import RoomEdges
 from edgeinfer.detect.material import THUMBNAIL, gains, resampled
 from edgeinfer.detect.tracking import Glimpse, Tracker
 from edgeinfer.runtime.score_map import pool, probability
@@ -24,7 +24,7 @@ _LOGITS_A_DOUBLING, _WELL_BELOW, _PAUSE_FROM = 6.0, 0.9, 1.5  # times the limit
 _WIDEST, _ASPECT_SLACK = 640, 0.03
 _LOOKS_TO_SAY = 12  # without finding the part
 _OBJECTIONS, _UPSETS, _WAITS = 3, 2, 4  # looks on end
-_SUDDEN, _LOST = 0.7, 0.35  # of a limit, from one look to the next; of the outline that still matches
+_SUDDEN, _LOST = 0.7, 0.5  # of a limit, from one look to the next; of the outline that still matches
 _LIGHT_JUMP = 0.25  # in log gain
 _SLACK, _SLACK_UNSEEN = 0.005, 0.04  # of the picture's height, by which a part may be off for naming it
 _REASONS = {
@@ -48,7 +48,7 @@ class _Spell:
     """A stretch of a print in which the camera stands still."""
 
     def __init__(self, tracker: Tracker, pace: float) -> None:
-        self.tracker, self.departures, self.landmarks = tracker, Departures(tracker, pace), Landmarks()
+        self.tracker, self.departures, self.landmarks = tracker, Departures(tracker, pace), RoomEdges()
         self.blamed: deque[list[tuple[bool, int]]] = deque(maxlen=4)
         self.measures: deque[Measures] = deque(maxlen=3 if tracker.is_food else 1)
         self.light: np.ndarray | None = None

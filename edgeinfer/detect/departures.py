@@ -47,7 +47,7 @@ class Departure:
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Impression:
     seconds: float
     guess: np.ndarray
     anchor: np.ndarray
@@ -70,8 +70,8 @@ class Departures:
         self._settles, self._behind = pace * _SETTLES, max(pace, 0.5) * _BEHIND
         # A short job lays much between the printer's word and the picture, so its outline fits less well.
         self._most_ragged = _MOST_RAGGED * (1 + 1.5 * (1 - pace))
-        self._well: deque[_Look] = deque(maxlen=_KEPT)
-        self._latest: _Look | None = None
+        self._well: deque[_Impression] = deque(maxlen=_KEPT)
+        self._latest: _Impression | None = None
         self.hidden: list[int] = []
         """The parts of which the latest look could see little."""
         self._seen = np.zeros(len(self._design.points), np.float32)
@@ -132,7 +132,7 @@ class Departures:
             self._offs.append(sums / samples)
             stray = self._twice(STRAY, (material > _MATERIAL) & outside, glimpse, anchor)
         shares, ragged = count(gone) / np.maximum(areas, 1), np.median(self._offs or [0], 0)
-        self._latest = _Look(
+        self._latest = _Impression(
             seconds, glimpse.fit.belief.guess, anchor, glimpse.bins, outside, shares, fills, ragged, glimpse.contrast
         )
         if len(self._well) < _LEAST_KEPT:
@@ -180,7 +180,7 @@ class Departures:
         material = np.pad(material, 1, constant_values=np.nan)[y, x]
         return numbers[np.isfinite(material)], material[np.isfinite(material)]
 
-    def _older(self, seconds: float) -> list[_Look]:
+    def _older(self, seconds: float) -> list[_Impression]:
         return [look for look in self._well if look.seconds <= seconds] or list(self._well)[:_LEAST_KEPT]
 
     def _as_settled(self, glimpse: Glimpse, before: float) -> np.ndarray:

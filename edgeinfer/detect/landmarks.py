@@ -14,7 +14,7 @@ _CLEAR, _LEAST_EDGES = 4.0, 60  # an edge's contrast, in times its unrest; pixel
 _MOVED = 0.3  # pixels of a survey
 
 
-class Landmarks:
+class RoomEdges:
     def __init__(self) -> None:
         self._views: deque[np.ndarray] = deque(maxlen=_KEPT)
         self._looks = 0

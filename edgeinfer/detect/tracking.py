@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeinfer.design.camera import MOVES_IN_Y, Placement
-from edgeinfer.design.following import Belief, Fitted, fitted
+from edgeinfer.design.following import Belief, OutlineFit, fitted
 from edgeinfer.design.search import Cues, Search, edges_of
 from edgeinfer.design.shape import Design
 from edgeinfer.design.silhouette import (
@@ -38,7 +38,7 @@ _READ_AHEAD, _HEAD_SECONDS = 2.0, (-1.5, 0, 1.5, 3, 5, 8)  # by which the head i
 class Glimpse:
     """Every map is of the projector's window."""
 
-    fit: Fitted
+    fit: OutlineFit
     bins: np.ndarray
     cues: Cues
     head: np.ndarray
@@ -96,7 +96,7 @@ class Tracker:
 
     def _kept_to(
         self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray
-    ) -> Fitted:
+    ) -> OutlineFit:
         projector = self.projector
         if projector.bed == MOVES_IN_Y:
             start = self._with_bed_found(prior.guess, silhouette, cues, prior.guess).guess
@@ -114,7 +114,7 @@ class Tracker:
 
     def _sought(
         self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray
-    ) -> Fitted:
+    ) -> OutlineFit:
         search = self._with_bed_found(prior.guess, silhouette, cues, self._aimed)
         # The camera stands still, so the right shift is the one that is good in look after look.
         near = grown(silhouette.mask, int(self._reach / 2))
