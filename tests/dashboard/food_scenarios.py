@@ -96,6 +96,7 @@ def page(kitchen):
 
 def tap(page, seen):
     stage = page.locator(".tapping")
+    stage.wait_for()
     size = stage.bounding_box()
     stage.tap(position={"x": seen[0] * size["width"], "y": seen[1] * size["height"]})
 
