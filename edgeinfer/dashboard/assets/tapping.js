@@ -17,13 +17,13 @@ export function tapping(lines, notes, tap, nudge) {
     const fine = h("div.loupe", {hidden: true}, loupe, h("div.field", h("p.quiet", "Put the cross exactly on it."), h("div.row", arrows)));
     const root = h("div.stack", stage, blank, notes, fine, keys);
     const shot = h("canvas"); // the picture as it was at the last tap, since the nozzle may be moved on
-    let [aim, last] = [[0.5, 0.5], null];
+    let [aim, last, aspect] = [[0.5, 0.5], null, 1]; // an image has no size while its next picture loads
 
-    const moved = ([u, v], [right, down], step) => [within(u + right * step), within(v + (down * step * image.naturalWidth) / image.naturalHeight)];
+    const moved = ([u, v], [right, down], step) => [within(u + right * step), within(v + down * step * aspect)];
     const put = (element, [u, v]) => (Object.assign(element.style, {left: `${100 * u}%`, top: `${100 * v}%`}), element);
 
     function tapAt(seen) {
-        Object.assign(shot, {width: image.naturalWidth, height: image.naturalHeight}).getContext("2d").drawImage(image, 0, 0);
+        if (image.naturalWidth) Object.assign(shot, {width: image.naturalWidth, height: image.naturalHeight}).getContext("2d").drawImage(image, 0, 0);
         tap(seen);
     }
 
@@ -45,7 +45,7 @@ export function tapping(lines, notes, tap, nudge) {
     function magnify([u, v]) {
         const [pen, side] = [loupe.getContext("2d"), MAGNIFIED * shot.width];
         pen.clearRect(0, 0, LOUPE, LOUPE);
-        pen.drawImage(shot, u * shot.width - side / 2, v * shot.height - side / 2, side, side, 0, 0, LOUPE, LOUPE);
+        if (shot.width) pen.drawImage(shot, u * shot.width - side / 2, v * shot.height - side / 2, side, side, 0, 0, LOUPE, LOUPE);
         for (const [colour, half] of [["#000", 4], ["#ffe14d", 2]]) {
             pen.fillStyle = colour;
             pen.fillRect(LOUPE / 2 - half, 0, 2 * half, LOUPE);
@@ -61,6 +61,7 @@ export function tapping(lines, notes, tap, nudge) {
     };
     root.show = async (url, trouble) => {
         if (url) await showPicture(image, url);
+        aspect = image.naturalWidth / image.naturalHeight || aspect;
         blank.hidden = !(stage.hidden = !(url && image.src));
         say(blank, trouble ? `Cannot see: ${trouble}.` : "Waiting for the camera");
     };
