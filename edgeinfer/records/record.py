@@ -102,7 +102,7 @@ class PrintRecord:
         """The latest takes the place of the one before it, unless that lies far enough into the job to be kept."""
         row: list[Any] = [self.seconds, round(measures.progress, 4)]
         for one in (getattr(measures, name) for name in MEASURED):
-            numbers = (one.measured, one.designed, one.uncertainty) if one else (math.nan,)
+            numbers = (one.measured, one.designed, one.uncertainty) if one else (math.nan,) * 3
             is_sound = all(map(math.isfinite, numbers)) and numbers[1] >= 0.01
             row += [round(float(number), 2) for number in numbers] if is_sound else [None] * 3
         if any(row[2:]) or self.measures:  # a part that is no longer seen must not keep its last good figures
