@@ -201,9 +201,7 @@ class RepeatCheck(PeriodicCheck):
             file = situation.status.file
             if not (jobs := _jobs_for(situation, file)):
                 old = next((job for job in situation.models.jobs if job.is_called(file)), None)
-                words = (
-                    f"{f'the file {file}' if file else 'this job'} is not learned, so it is not compared with good runs"
-                )
+                words = f"the job is not learned, so {file or 'this print'} is not compared with good runs"
                 self.comparison = JobComparison(
                     None, f"{old.name} has been sliced anew, so learn it again" if old else words
                 )
