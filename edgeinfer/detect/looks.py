@@ -12,9 +12,10 @@ import numpy as np
 from edgeinfer.detect import areas, background, cadence
 from edgeinfer.detect.check import DETECTOR, Check, Finding, Scene, operating_points
 from edgeinfer.detect.choosing import PatchChoice
+from edgeinfer.detect.stillness import Stillness
 from edgeinfer.runtime.model import DEFECT, Model, ranking_in
-from edgeinfer.runtime.patches import Patches
-from edgeinfer.runtime.score_map import logit_of, regridded, stretched
+from edgeinfer.runtime.patches import UNSEEN_LOGIT, Patches
+from edgeinfer.runtime.score_map import logit_of, pool, regridded, stretched
 from edgeinfer.sources.view import Box
 
 TAUGHT, GLARE = "taught", "glare"
@@ -24,6 +25,7 @@ _GLARE_DISCOUNT = 2.0  # logits, from the first look
 _GLARE = "much of the picture is white, so only a large failure would be caught: lower the exposure"
 # A first look that ranks for the second is light, and takes infill for strands. So it pauses only on plain tangles.
 _BACKSTOP_MARGIN = 1.5  # logits
+_STILL_MARGIN = 1.0  # logits more for the second look to pause on what has not changed
 _NOISE, _SAME_FOR = 16, 10.0  # levels by which a still picture may differ, and seconds for which its scores stand
 _PASSES_TO_TAKE_STOCK = 3
 Outputs = dict[str, np.ndarray]
@@ -100,7 +102,7 @@ class SecondLook(Look):
     name = "second look"
 
     def __init__(self) -> None:
-        self._cadence = cadence.Cadence()
+        self._cadence, self._stillness = cadence.Cadence(), Stillness()
         self._choice: PatchChoice | None = None
         self._asked: _Asked | None = None
         self._last: float | None = None
@@ -174,7 +176,17 @@ class SecondLook(Look):
             in_job = areas.within(areas.covered(scene.job_area, grid), shown, grid, regridded)
             outputs = model.look_at(rgb, choice.passes(ranking, levels, passes, in_job))
             choice.learn(ranking_in(outputs))
-        return self._finding(scene, model, outputs, part), time.thread_time() - started
+        finding = self._finding(scene, model, outputs, part)
+        return self._wary_of_scenery(scene, finding) if model.patches else finding, time.thread_time() - started
+
+    def _wary_of_scenery(self, scene: Scene, finding: Finding) -> Finding:
+        """A look at patches has no view of the room, by which to tell that a loop lies far behind the printer."""
+        rgb, logits, to_defect = scene.orientation.apply(scene.rgb), finding.logits, finding.to_defect
+        if pool(logits) >= to_defect:
+            is_still = self._stillness.unchanged(rgb, scene.seconds, logits.shape)
+            to_defect += _STILL_MARGIN * (pool(np.where(is_still, UNSEEN_LOGIT, logits)) < 0)
+        self._stillness.remember(rgb, scene.seconds)
+        return replace(finding, to_defect=to_defect)
 
     def _choice_for(self, scene: Scene, patches: Patches, rgb: np.ndarray, part: Box) -> PatchChoice:
         grid = patches.grid_for(*rgb.shape[:2])
