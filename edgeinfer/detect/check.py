@@ -127,6 +127,8 @@ class Finding:
     """Why the logits were lowered, if they were, and what they would have been."""
     part: str | None = None
     """The slicer's name for the part at the suspicious place, if there is no doubt of it."""
+    plain: float = -math.inf
+    """The logit that one recent sighting must have reached for a defect, however long fainter ones last."""
     grace: float = math.inf
     """Seconds from the first extrusion after which it counts, where a job is too short for the usual grace."""
 

@@ -25,7 +25,9 @@ _GLARE_DISCOUNT = 2.0  # logits, from the first look
 _GLARE = "much of the picture is white, so only a large failure would be caught: lower the exposure"
 # A first look that ranks for the second is light, and takes infill for strands. So it pauses only on plain tangles.
 _BACKSTOP_MARGIN = 1.5  # logits
-_STILL_MARGIN = 1.0  # logits more for the second look to pause on what has not changed
+# A wire lattice or a cable hovers at the second look's threshold, and a failure goes well past it. So a pause takes
+# these many logits more: once, and throughout for a place that has not changed.
+_PLAIN_MARGIN, _STILL_MARGIN = 1.5, 1.0
 _NOISE, _SAME_FOR = 16, 10.0  # levels by which a still picture may differ, and seconds for which its scores stand
 _PASSES_TO_TAKE_STOCK = 3
 Outputs = dict[str, np.ndarray]
@@ -177,16 +179,16 @@ class SecondLook(Look):
             outputs = model.look_at(rgb, choice.passes(ranking, levels, passes, in_job))
             choice.learn(ranking_in(outputs))
         finding = self._finding(scene, model, outputs, part)
-        return self._wary_of_scenery(scene, finding) if model.patches else finding, time.thread_time() - started
+        return self._wary(scene, finding) if model.patches else finding, time.thread_time() - started
 
-    def _wary_of_scenery(self, scene: Scene, finding: Finding) -> Finding:
+    def _wary(self, scene: Scene, finding: Finding) -> Finding:
         """A look at patches has no view of the room, by which to tell that a loop lies far behind the printer."""
         rgb, logits, to_defect = scene.orientation.apply(scene.rgb), finding.logits, finding.to_defect
         if pool(logits) >= to_defect:
             is_still = self._stillness.unchanged(rgb, scene.seconds, logits.shape)
             to_defect += _STILL_MARGIN * (pool(np.where(is_still, UNSEEN_LOGIT, logits)) < 0)
         self._stillness.remember(rgb, scene.seconds)
-        return replace(finding, to_defect=to_defect)
+        return replace(finding, to_defect=to_defect, plain=finding.to_defect + _PLAIN_MARGIN)
 
     def _choice_for(self, scene: Scene, patches: Patches, rgb: np.ndarray, part: Box) -> PatchChoice:
         grid = patches.grid_for(*rgb.shape[:2])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from edgeinfer.runtime.score_map import merged, pool, regridded
 
 _HOLDS_TO_TELL = 2  # for which something that is ignored must be enough for a defect
 _HOLDS_TO_WARN = 3  # for which the score must be, if it never stays in one place
+_HOLDS_PLAIN = 2  # for which a plain sighting counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,7 @@ class _Track:
     finding: Finding | None = None
     shown: np.ndarray = field(default_factory=lambda: np.full((1, 1), CALM_LOGIT))
     last: float | None = None
+    was_plain: float = -math.inf
     loud_for: dict[str, float] = field(default_factory=dict)
     """Seconds for which there was enough for a defect, by the excuse for it."""
     lowered: np.ndarray = field(default_factory=nowhere)
@@ -80,6 +83,7 @@ class Suspicion:
             if counts:
                 track.evidence.update(track.shown, track.shown - finding.to_defect, elapsed, finding.hold)
                 track.count("", (score := pool(track.shown)) >= finding.to_defect, elapsed)
+                track.was_plain = seconds if score >= finding.plain else track.was_plain
                 self._seen = self._seen | shared(track.shown > 0) if score >= 0 else self._seen
 
     def _unexplained(self, track: _Track, finding: Finding, logits: np.ndarray, elapsed: float) -> np.ndarray:
@@ -141,7 +145,9 @@ class Suspicion:
         for track in self._recent():
             assert track.finding
             towards = track.evidence.progress(track.finding.hold)
-            warning, defect = max(warning, towards[0], track.holds("") / _HOLDS_TO_WARN), max(defect, towards[1])
+            is_plain = (self._last or 0) - track.was_plain <= _HOLDS_PLAIN * track.finding.hold
+            warning = max(warning, towards[0], track.holds("") / _HOLDS_TO_WARN)
+            defect = max(defect, towards[1] if is_plain else min(towards[1], 0.99))
         return warning, defect
 
     @functools.cached_property

@@ -35,15 +35,18 @@ def test_a_place_is_still_through_a_change_of_exposure_and_a_passing_head_and_ne
 
 
 @pytest.mark.parametrize(
-    ("logit", "is_new", "worst"), [(1.0, False, "warning"), (1.0, True, "defect"), (2.5, False, "defect")]
+    ("logit", "peak", "is_new", "worst"),
+    [(1, 2.5, False, "warning"), (1, 2.5, True, "defect"), (1, 1.8, True, "warning"), (2.5, 2.5, False, "defect")],
 )
-def test_a_faint_loop_that_was_always_there_only_warns(both_looks, footage, monkeypatch, logit, is_new, worst):
+def test_what_is_faint_pauses_only_if_it_is_new_and_was_once_plain(
+    both_looks, footage, monkeypatch, logit, peak, is_new, worst
+):
     places, rng, watch = np.full((1, 1, *GRID), UNSEEN_LOGIT), np.random.default_rng(0), Replay(Models(both_looks))
     monkeypatch.setattr(Model, "look_at", lambda *_: {"places": places.copy()})
     monkeypatch.setattr(looks.FirstLook, "look", lambda _, scene: scene.rankings.append(np.zeros(GRID)))
     alerts = []
     for seconds in range(0, 400, 10):
         is_there = seconds >= 200 or not is_new
-        places[0, 0][PLACE] = logit if is_there else -5
+        places[0, 0][PLACE] = (peak if seconds == 220 else logit) if is_there else -5
         alerts.append(watch.see(Frame(seen(with_loops(footage.frames[0], int(is_there)), rng)), seconds))
     assert [alert.level for alert in alerts if alert][-1] == worst

@@ -60,7 +60,10 @@ class Glancer:
 
     def at_crops(self, examples: list[TrainingPicture], count: int, glare: float = 0) -> Glances:
         views = Views(examples, INPUT, 0.3, glare)
-        seen = b"".join(one.rgb[::32, ::32].tobytes() + str(None if one.marks is None else one.marks.sum()).encode() for one in examples)
+        seen = b"".join(
+            one.rgb[::32, ::32].tobytes() + str(None if one.marks is None else one.marks.sum()).encode()
+            for one in examples
+        )
         rows = self._stored("crops", seen, count, lambda at: self._at_two_crops(views, np.random.default_rng([at, 3])))
         labels = rows["labels"]
         failed = [(part == 1).sum(1, keepdims=True) >= 2 for part in np.split(labels, [FIRST_CROP], 1)]
