@@ -1,27 +1,26 @@
-"""Rendered paste: slumps as measured, the failed part as named, and short jobs. Also the reader's time and memory.
+"""Rendered paste: slumps as measured, the failed part as named, and short jobs.
 
-python -m benchmarks.design_measures slumps|names|short|reading [--jobs 11] [--first 100]
+python -m benchmarks.design_measures slumps|names|short [--jobs 11] [--first 200]
 
-Jobs 0 to 99 are for tuning.
+Jobs 0 to 199 are for tuning.
 """
 
 import argparse
-import resource
-import time
+import copy
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from edgeinfer_export.evaluation.informed import informed
-from edgeinfer_export.evaluation.replay import CheckReplay, Replay
+from edgeinfer_export.evaluation.replay import CheckReplay
 from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
 from edgeinfer_export.render.gcode import GcodePrint, gcode_of_plate
 
-import edgeinfer
 from benchmarks.food_runs import film, kept, known, shots, watched
 from benchmarks.repeated_jobs import learned, signals
 from edgeinfer.design.placing import place_camera
 from edgeinfer.design.reading import read_design
-from edgeinfer.detect.check import Models
+from edgeinfer.detect.check import CALM_LOGIT, GRID, Scene
 from edgeinfer.detect.conformity import DesignCheck
 from edgeinfer.detect.repeat import RepeatCheck
 from edgeinfer.errors import EdgeinferError
@@ -31,13 +30,13 @@ SPEC, SAGS, SHORT = WatchSpec(material=FOOD), (0, 0.05, 0.15, 0.5), 55
 
 
 def slumps(seeds):
-    """A frame every 20 s. The whole print is so much lower than designed, and spreads as it is loaded."""
+    """A frame of 640x480 every 20 s. The whole print is so much lower than designed, and spreads as it is loaded."""
     found = {sag: [] for sag in SAGS}
     for seed in seeds:
         facts = known(seed)
         for sag in SAGS:
             replay = informed(CheckReplay(DesignCheck(), spec=SPEC), **facts)
-            list(watched(replay, film(seed, 6, sag=sag, interval=20)))
+            list(watched(replay, film(seed, 6, sag=sag, interval=20, wide=640)))
             measures = replay.check.report.measures
             if measures and measures.height and measures.progress > 0.85:
                 found[sag].append((100 - measures.height.percent - 100 * sag, measures.height.percent_uncertainty))
@@ -53,31 +52,39 @@ def slumps(seeds):
 
 
 def names(seeds):
-    """Plates of 2 to 12 through the whole judge, with a frame every 20 s. One part fails, and the first alert counts."""
-    models, tally = Models(edgeinfer.load("con4vit-food")), Counter()
+    """Plates of 2 to 12, on which one part fails halfway, with a frame every 12 s.
+
+    "Shown" gives the naming the fault's true place, as a perfect detector would. "Alert" is the design check's first.
+    """
+    tally = Counter()
     for seed in seeds:
         code = gcode_of_plate(seed, count := 2 + seed % 11)
-        design, rng = read_design([code]), np.random.default_rng([seed, 8])
-
-        def scene(run, fault=None, part=None, code=code, seed=seed):
-            return GcodePrint(code, seed, run, fault, failing=part, size=(480, 360), field=260)
-
-        placement = place_camera(scene(0).taps(rng), 4 / 3, scene(0).bed)
-        before = kept(
-            f"plate-{seed}", lambda code=code: shots(scene(1), len(code), interval=20, lasting=360 / scene(1).pace)
-        )
+        plate = partial(GcodePrint, code, seed, size=(400, 300), field=240)
+        rng = np.random.default_rng([seed, 8])
+        facts = {"design": read_design([code]), "placement": place_camera(plate(0).taps(rng), 4 / 3, plate(0).bed)}
+        well = informed(CheckReplay(DesignCheck(), spec=SPEC), **facts)
+        before = kept(f"plate-{seed}", partial(shots, plate(1), len(code), interval=12, lasting=360 / plate(1).pace))
+        for _, alert in watched(well, before):
+            tally[f"false {alert.level}"] += 1
+            print(f"plate {seed} of {count}, while it was well: {alert.reason}")
         for fault in ("fallen", "slump", "spaghetti"):
-            part = int(rng.integers(count))
-            after = kept(
-                f"plate-{seed}-{fault}",
-                lambda code=code, fault=fault, part=part: shots(scene(1, fault, part), len(code), 720, 20, 0.5, 200),
-            )
-            replay = informed(Replay(models, SPEC), design=design, placement=placement)
-            alert = next((alert for number, alert in watched(replay, before + after) if number >= len(before)), None)
-            named = "no alert" if alert is None else "no name" if not alert.part else "wrong"
-            tally[named := "right" if alert and alert.part == f"part_{part}" else named] += 1
-            print(f"plate {seed} of {count}, {fault}: {named}", alert.cause if alert else "", flush=True)
-    print(dict(tally))
+            scene = plate(1, fault, failing=(part := int(rng.integers(count))))
+            after = kept(f"plate-{seed}-{fault}", partial(shots, scene, len(code), 720, 12, 0.5, 120))
+            replay = copy.deepcopy(well, {id(fact): fact for fact in facts.values()})
+            alerts = [alert.part for _, alert in watched(replay, after)]
+            named = {"shown": _named_when_shown(replay.check, scene, part, after[-1][0])}
+            for how, name in (named | {"alert": alerts[0]} if alerts else named).items():
+                tally[f"{how}: {'no name' if name is None else 'right' if name == f'part_{part}' else 'wrong'}"] += 1
+            print(f"plate {seed} of {count}, {fault} of part_{part}: {named['shown']}, {alerts}", flush=True)
+    print(f"Of {3 * len(seeds)}:", dict(sorted(tally.items())))
+
+
+def _named_when_shown(check, scene, part, seconds):
+    """The suspicious place is where the part's material now lies, or where it stood if it has fallen."""
+    shares = scene.place_of(part, seconds * scene.pace / 720)
+    cells = np.histogram2d(*shares.T[::-1], GRID, [(0, 1), (0, 1)])[0]
+    logits = np.where(cells > 0.1 * cells.max(), 3.0, CALM_LOGIT)
+    return check.part_at(Scene(None, seconds, None, None, None), logits)
 
 
 def short(seeds):
@@ -98,27 +105,10 @@ def short(seeds):
     print(f"Of {len(seeds)}:", dict(tally))
 
 
-def reading(_):
-    """200 MB of a wavy vase."""
-
-    def chunks():
-        turn = np.linspace(0, 2 * np.pi, 2000)
-        xy = 110 + (70 + 9 * np.sin(23 * turn)) * np.array([np.cos(turn), np.sin(turn)])
-        layer = "".join(f"G1 X{x:.3f} Y{y:.3f} E.01234\n" for x, y in xy.T).encode()
-        yield b"M83\nG1 F6000\n"
-        for number in range(200 * 10**6 // len(layer) + 1):
-            yield b"G1 Z%.2f\n" % (0.06 * number) + layer
-
-    before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
-    size = read_design(chunks()).size
-    more = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    print(f"{size / 1e6:.0f} MB took {time.process_time() - began:.0f} s of CPU, and {more:.0f} MB more memory")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["slumps", "names", "short", "reading"])
+    parser.add_argument("what", choices=["slumps", "names", "short"])
     parser.add_argument("--jobs", type=int, default=11)
-    parser.add_argument("--first", type=int, default=100)
+    parser.add_argument("--first", type=int, default=200)
     args = parser.parse_args()
     globals()[args.what](range(FIRST_UNSEEN_SEED + args.first, FIRST_UNSEEN_SEED + args.first + args.jobs))

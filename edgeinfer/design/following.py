@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgeinfer.design.camera import DESCENDS, MOVES_IN_Y, PAN, PLACE, TILT, Placement, axes
+from edgeinfer.design.camera import DESCENDS, LOG_FOCAL, MOVES_IN_Y, Placement
 from edgeinfer.design.search import Cues, direction_of
-from edgeinfer.design.silhouette import BED, HEIGHT, POSE, SWELL, WIDTH, Contour, Projector, Silhouette, grown
+from edgeinfer.design.silhouette import BED, HEIGHT, POSE, WIDTH, Contour, Projector, Silhouette
 
 _STRAIGHT = (0.12, 0.12, 0.12, 25, 25, 25, 0.15, 1)  # how far a pose may change and its effects still add up
 _FORGOTTEN = 3e-4
@@ -63,7 +63,7 @@ class Belief:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class OutlineFit:
     belief: Belief
     silhouette: Silhouette
     contour: Contour
@@ -88,14 +88,14 @@ def fitted(
     cues: Cues,
     drawn_at_start: Silhouette | None,
     rounds: int,
-) -> Fitted:
+) -> OutlineFit:
     """Each round draws the silhouette anew."""
     guess, covariance = start, prior.covariance
     for blurs in _BLURS[-rounds:]:
         silhouette = drawn_at_start if drawn_at_start and guess is start else projector.silhouette(guess, numbers)
         contour = projector.contour(guess, silhouette, cues.usable)
         if len(contour.numbers) < 12:
-            return Fitted(
+            return OutlineFit(
                 prior,
                 silhouette,
                 contour,
@@ -119,8 +119,11 @@ def fitted(
     expected = slopes @ (guess - drawn)
     is_matched = (falls * (np.abs(_ALONG - expected[:, None]) <= 1.5 * max(1, projector.enlarged))).max(1) > _CLEAR_EDGE
     offsets = _nearest_edges(falls) - expected
-    belief = Belief(guess, (covariance + covariance.T) / 2)
-    return Fitted(belief, silhouette, contour, _on_most_sides(is_matched, contour), offsets, slopes)
+    # Distance trades against the focal length itself, not its logarithm, or the picture's scale would drift.
+    rescaled = np.ones(len(guess))
+    rescaled[LOG_FOCAL] = np.exp(prior.guess[LOG_FOCAL] - guess[LOG_FOCAL])
+    belief = Belief(guess, (covariance + covariance.T) / 2 * np.outer(rescaled, rescaled))
+    return OutlineFit(belief, silhouette, contour, _on_most_sides(is_matched, contour), offsets, slopes)
 
 
 def offsets_from(projector: Projector, guess: np.ndarray, contour: Contour, cues: Cues) -> np.ndarray:

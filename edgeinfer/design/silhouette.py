@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 
-from edgeinfer.design.camera import DESCENDS, MOVES_IN_Y, POSE_STEPS, Placement, carried, seen_from, sides
+from edgeinfer.design.camera import DESCENDS, POSE_STEPS, Placement, carried, seen_from, sides
 from edgeinfer.design.shape import NO_PART, Design
 from edgeinfer.sources.view import Box
 
@@ -20,6 +20,8 @@ _MARGIN, _LEAST_MARGIN = 16.0, 0.07  # mm; of the picture
 _NUMBERS = 2**16  # more than a design has points
 _MOST_LINES, _WIDEST_BEAD = 200, 7
 _RING = np.array([(np.cos(turn), np.sin(turn), 0) for turn in np.arange(12) * np.pi / 6])
+# A bar along X, behind and above the nozzle, in pieces since a lens bends it.
+_GANTRY = [_RING[:, [2, 0, 1]] * 22 + (x, 27, 52) for x in (-120, -40, 40, 120)]
 # Heights above the nozzle, and how far the head may reach from it there.
 HOT_END, SYRINGE = ((3, 28), (70, 32)), ((1, 3), (8, 15), (20, 17), (150, 17))
 
@@ -61,9 +63,8 @@ class Projector:
         for number in range(len(design.names)):
             own = design.points[design.parts == number, :2]
             from_middle[design.parts == number] = own - own.mean(0)
-        self._beads = np.vstack([(design.points - (0, 0, design.layer_height / 2)).T, from_middle.T]).astype(
-            np.float32, "C"
-        )
+        middles = design.points - (0, 0, design.layer_height / 2)
+        self._beads = np.vstack([middles.T, from_middle.T]).astype(np.float32, "C")
         self.head = np.zeros(3)
         """Where the file has the nozzle now, which moves the bed."""
 
@@ -103,11 +104,8 @@ class Projector:
             reach = np.linalg.norm(steps * radii[:, None], axis=1).mean(0)
         # A pixel too far and then back, which closes the holes between points.
         spread = _spread(keys, *np.minimum(reach + 0.8, _WIDEST_BEAD))
-        return Silhouette(
-            shrunk(spread >= 0),
-            *(np.where(one < 0, -1, one & (_NUMBERS - 1)) for one in (spread, keys)),
-            int(min(reach.max() + 1, _WIDEST_BEAD)),
-        )
+        nearest, centres = (np.where(one < 0, -1, one & (_NUMBERS - 1)) for one in (spread, keys))
+        return Silhouette(shrunk(spread >= 0), nearest, centres, int(min(reach.max() + 1, _WIDEST_BEAD)))
 
     def contour(self, guess: np.ndarray, silhouette: Silhouette, usable: np.ndarray) -> Contour:
         mask = silhouette.mask
@@ -158,12 +156,12 @@ class Projector:
 
     def head_cover(self, guess: np.ndarray, nozzles: np.ndarray, outline: tuple[tuple[int, int], ...]) -> np.ndarray:
         """For each pixel, the share of those places of the nozzle at which the head may cover it."""
-        rings = np.array([_RING * reach + (0, 0, height) for height, reach in outline])
+        rings = np.array([*(_RING * reach + (0, 0, height) for height, reach in outline), *_GANTRY])
         # The head stays over the middle of a bed that moves.
         at = nozzles + carried(self.bed, self.head - nozzles + guess[BED])
         xy = self.pixels(guess, (rings + at[:, None, None]).reshape(-1, 3))[0].clip(-2000, 2000)
         xy = xy.reshape(len(nozzles), len(rings), -1, 2)
-        pairs = np.concatenate([xy[:, :-1], xy[:, 1:]], 2)
+        pairs = np.delete(np.concatenate([xy[:, :-1], xy[:, 1:]], 2), len(outline) - 1, 1)
         cover = np.zeros(self.size[::-1], np.float32)
         for hulls in np.take_along_axis(pairs, (pairs @ _RING[:, :2].T).argmax(2)[..., None], 2):
             picture = Image.new("L", self.size)
@@ -178,11 +176,11 @@ def _window(design: Design, placement: Placement) -> Box:
     """All that the print will ever cover, and some room round it."""
     left, front, right, back = design.bounds
     spans = (left - _MARGIN, right + _MARGIN), (front - _MARGIN, back + _MARGIN), (0, design.height + 3)
-    corners = np.array(np.meshgrid(*(np.linspace(*span, 3) for span in spans))).reshape(3, -1).T
-    heads = {MOVES_IN_Y: [(0, front, 0), (0, back, 0)], DESCENDS: [(0, 0, 0), (0, 0, design.height)]}
+    corners = np.array(np.meshgrid(*(np.linspace(low, high, 3) for low, high in spans))).reshape(3, -1).T
+    heads = [carried(placement.bed, (0, y, z)) for y, z in zip(design.travel, (0, design.height), strict=True)]
     if placement.bed == DESCENDS:
         corners[:, 2] = corners[:, 2].clip(0, 3)
-    seen = np.concatenate([placement.project(corners, head) for head in heads.get(placement.bed, [(0, 0, 0)])])
+    seen = np.concatenate([placement.project(corners, head) for head in heads])
     seen = seen[np.isfinite(seen[:, 0])]
     low, high = (
         (seen.min(0, initial=1) - _LEAST_MARGIN).clip(0, 0.9),

@@ -127,6 +127,8 @@ class Finding:
     """Why the logits were lowered, if they were, and what they would have been."""
     part: str | None = None
     """The slicer's name for the part at the suspicious place, if there is no doubt of it."""
+    plain: float = -math.inf
+    """The logit that one recent sighting must have reached for a defect, however long fainter ones last."""
     grace: float = math.inf
     """Seconds from the first extrusion after which it counts, where a job is too short for the usual grace."""
 
@@ -190,7 +192,8 @@ class PeriodicCheck(Check):
         self._looked_at, logits = scene.seconds, self._logits(scene)
         # Its threshold lies just above what good runs show, so a higher sensitivity would pause those.
         zero, to_defect = operating_points(self.thresholds, min(spec.sensitivity, WatchSpec.sensitivity))
-        logits, hold = (calm() if logits is None else logits) - zero, max(spec.hold * self.pace, self.least_hold)
+        logits = (calm() if logits is None else logits) - zero
+        hold = max(min(math.ceil(spec.hold * self.pace), spec.hold), round(self.least_hold))
         grace = spec.grace * self.pace if self.pace < 1 else math.inf
         return Finding(self.name, self.name, logits, to_defect, hold, self.reason, self.may_pause, grace=grace)
 

@@ -7,7 +7,7 @@ counts for nothing.
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,16 +18,23 @@ from edgeinfer.design.silhouette import BED, HEIGHT, grown, shrunk
 from edgeinfer.detect.tracking import Glimpse, Tracker
 
 GONE, STALLED, STRAY, RAGGED = "gone", "stalled", "stray", "ragged"
+ONLY_WARNS = 1.3  # times a limit
 _CRISP = 0.85  # contrast, with less of which an outline is ragged by itself
+_LEAST_BAND = 90  # pixels, over a few looks
+_STRAYS, _TOUCHES = 25.0, 6  # mm from the parts; pixels
+_EXCUSED = 0.02  # of the height: an edge shifts by so much as its background changes
+_BY_THE_HEAD = 2.5  # pixels by which an edge that is off may rather be the head's
+_IN_VIEW = 0.5  # of a part
 _NEAR = 0.6  # of a limit
 _KEPT, _LEAST_KEPT = 40, 3  # looks
 _BEHIND, _AHEAD, _UNTIMED = 8.0, 6.0, 0.25  # seconds that the picture may be off; the share, if no printer tells
-_SETTLES, _SELDOM = 60.0, 20.0  # seconds
+_SETTLES, _SELDOM = 60.0, 24.0  # seconds
 _NOT_MATERIAL, _MATERIAL = 0.25, 0.85
+_SEEING, _WAS_SEEN = 0.4, 0.55  # the weight of a look; the material that a point must have shown
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
 _LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
 _RISE_LAYERS, _RISE_PIXELS, _RISE_OF_FILAMENT = 1.2, 3.0, 3.0  # that the nozzle must have risen; the last in mm
-_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.115, 1.15  # pixels that an edge may be off; their mean excess
+_SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.07, 1.15  # pixels that an edge may be off; their mean excess
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Departure:
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Impression:
     seconds: float
     guess: np.ndarray
     anchor: np.ndarray
@@ -51,7 +58,8 @@ class _Look:
     """The share of each part."""
     fills: np.ndarray
     """For each part, how much of its newest layers was there. NaN if they were out of sight."""
-    ragged: float
+    ragged: np.ndarray
+    """The pixels by which each part's outline was off, and then that of all."""
     contrast: float
 
 
@@ -60,16 +68,26 @@ class Departures:
         """`pace` shortens the times, for a short job."""
         self._tracker, self._projector, self._design = tracker, tracker.projector, tracker.projector.design
         self._settles, self._behind = pace * _SETTLES, max(pace, 0.5) * _BEHIND
-        self._well: deque[_Look] = deque(maxlen=_KEPT)
-        self._latest: _Look | None = None
+        # A short job lays much between the printer's word and the picture, so its outline fits less well.
+        self._most_ragged = _MOST_RAGGED * (1 + 1.5 * (1 - pace))
+        self._well: deque[_Impression] = deque(maxlen=_KEPT)
+        self._latest: _Impression | None = None
+        self.hidden: list[int] = []
+        """The parts of which the latest look could see little."""
+        self._seen = np.zeros(len(self._design.points), np.float32)
+        self._sighting: tuple[np.ndarray, np.ndarray] | None = None
         self._before: dict[str, np.ndarray] = {}
-        self._bands, self._offs = np.zeros((2, len(self._design.names))), np.zeros(2)
+        self._bands = np.zeros((2, len(self._design.names)))
+        self._offs: deque[np.ndarray] = deque(maxlen=3)  # since a blurred frame is ragged too
 
     def keep(self, ratio: float) -> None:
         """The latest look showed nothing wrong. One that came near is seldom kept, or a slow fault would creep in."""
         apart = self._settles * (1 / 12 if ratio < _NEAR else 1.5)
         if self._latest and (not self._well or self._latest.seconds - self._well[-1].seconds > apart):
             self._well.append(self._latest)
+        if self._sighting:
+            numbers, material = self._sighting
+            self._seen[numbers] += _SEEING * (material - self._seen[numbers])
 
     def of(self, glimpse: Glimpse, *, is_timed: bool) -> list[Departure]:
         """The worst of each kind. `is_timed` if the printer tells how far it is."""
@@ -81,30 +99,40 @@ class Departures:
         drawn = projector.silhouette(guess, design.laid(allowed, glimpse.skipped), oldest=True)
         since = np.where(drawn.numbers >= 0, design.positions.take(drawn.numbers), np.inf)
         owners = design.parts.take(np.where(glimpse.fit.silhouette.mask, glimpse.fit.silhouette.numbers, drawn.numbers))
-        must = shrunk(since <= due) & glimpse.cues.usable & (owners != NO_PART)
+        whole = shrunk(since <= due) & (owners != NO_PART)
+        must = whole & glimpse.cues.usable & (glimpse.head == 0)
+        in_view = must.copy()
+        if not self._tracker.is_food:
+            # A lattice, another colour, or a side that the head always hides was never there to go.
+            must &= self._seen.take(drawn.numbers) > _WAS_SEEN
+            self._sighting = self._sighted(glimpse, guess, design.laid(due))
         anchor = projector.pixels(guess, np.array([[*design.bounds[:2], 0], [*design.bounds[2:], 0]]))[0].mean(0)
 
         def count(pixels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
             return np.bincount(owners[pixels], None if weights is None else weights[pixels], len(design.names))
 
         def worst(kind: str, ratios: np.ndarray, pixels: np.ndarray) -> Departure:
-            part, is_alone = int(ratios.argmax()), (ratios >= max(1, ratios.max() / 2)).sum() <= 1
+            part, is_alone = int(ratios.argmax()), (ratios >= max(_NEAR, 0.4 * ratios.max())).sum() <= 1
             return Departure(kind, ratios[part], pixels & (owners == part), part if is_alone else NO_PART)
 
-        gone = self._twice(GONE, must & ~grown(material > _NOT_MATERIAL, 2), anchor, seconds)
-        areas, band = count(must), must & (since > earlier) & (glimpse.head < 0.3)
+        gone = self._twice(GONE, must & ~grown(material > _NOT_MATERIAL, 2), glimpse, anchor)
+        areas, band = count(whole), whole & glimpse.cues.usable & (since > earlier) & (glimpse.head < 0.3)
+        self.hidden = np.flatnonzero(count(in_view) < _IN_VIEW * areas).tolist()
         # Over a few looks, since the head hides some of the band in each.
         self._bands = 0.6 * self._bands + np.array([count(band, material), count(band)])
-        fills = np.where(self._bands[1] >= 2 * _LEAST_PIXELS, self._bands[0] / (self._bands[1] + 1e-9), np.nan)
+        fills = np.where(self._bands[1] >= _LEAST_BAND, self._bands[0] / (self._bands[1] + 1e-9), np.nan)
         outside, stray = ~grown(drawn.mask, 3) & (glimpse.head == 0) & glimpse.cues.usable, np.zeros_like(must)
         # Filament strings and oozes harmlessly, its shadow can have its colour, and the detector knows its tangles.
         if is_soft := self._tracker.is_food and not glimpse.skipped:
-            offsets = offsets_from(projector, guess, glimpse.fit.contour, glimpse.cues)
-            off = np.abs(offsets[np.isfinite(offsets)]) / pixel
-            self._offs = 0.5 * self._offs + np.array([np.clip(off - _SMOOTH, 0, 3).sum(), len(off)])
-            stray = self._twice(STRAY, (material > _MATERIAL) & outside, anchor, seconds)
-        shares, ragged = count(gone) / np.maximum(areas, 1), self._offs[0] / (self._offs[1] + 10)
-        self._latest = _Look(
+            offsets = self._offsets(glimpse, guess) / pixel
+            offsets[~self._is_clear_of_head(glimpse) & (abs(offsets) > _BY_THE_HEAD)] = np.nan
+            off, of = (one[np.isfinite(offsets)] for one in (offsets, design.parts[glimpse.fit.contour.numbers]))
+            sums, samples = (np.bincount(of, by, len(areas)) for by in (np.clip(abs(off) - _SMOOTH, 0, 3), None))
+            sums, samples = np.append(sums, sums.sum()), np.append(samples, len(off)) + 5
+            self._offs.append(sums / samples)
+            stray = self._twice(STRAY, (material > _MATERIAL) & outside, glimpse, anchor)
+        shares, ragged = count(gone) / np.maximum(areas, 1), np.median(self._offs or [0], 0)
+        self._latest = _Impression(
             seconds, glimpse.fit.belief.guess, anchor, glimpse.bins, outside, shares, fills, ragged, glimpse.contrast
         )
         if len(self._well) < _LEAST_KEPT:
@@ -114,20 +142,45 @@ class Departures:
         found = [worst(GONE, more * areas / np.maximum(_MOST_GONE * areas, _LEAST_PIXELS), gone)]
         if is_timed:
             unfilled = np.nan_to_num(1 - fills / self._usual_fills(design.seconds_at(earlier)))
-            limit = _UNFILLED_FOOD if self._tracker.is_food else _UNFILLED_FILAMENT
-            found.append(worst(STALLED, unfilled / limit, band))
+            ratios = unfilled / (_UNFILLED_FOOD if self._tracker.is_food else _UNFILLED_FILAMENT)
+            # Missing layers of filament look just like a change to the background's colour.
+            found.append(worst(STALLED, ratios if self._tracker.is_food else np.minimum(ratios, ONLY_WARNS), band))
         if is_soft:
-            if stray.sum() >= _LEAST_PIXELS:
-                stray &= ~self._scenery(seconds, anchor)
-            found.append(Departure(STRAY, stray.sum() / max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS), stray))
+            limit = max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS)
+            found.append(self._strayed(stray, glimpse, anchor, limit))
         if is_soft and is_timed:
             old = self._older(seconds - self._settles / 2)[-12:]
-            usual, contrast = np.median([(look.ragged, look.contrast) for look in old], 0)
-            ratio = (ragged - usual) / (_MOST_RAGGED + _TIMES_USUAL * usual) * min(contrast / _CRISP, 1) ** 2
-            found.append(Departure(RAGGED, ratio, self._where(glimpse, np.abs(offsets) > 1.5 * pixel)))
+            usual, contrast = np.median([look.ragged for look in old], 0), np.median([look.contrast for look in old])
+            # One part of many has few samples of the outline, which scatter more, so by itself it only warns.
+            limits = (self._most_ragged + _TIMES_USUAL * usual) * np.sqrt(samples[-1] / samples)
+            ratios = (ragged - usual) / limits * min(contrast / _CRISP, 1) ** 2
+            if (one := worst(RAGGED, ratios[:-1], whole)).ratio >= ratios[-1]:
+                found.append(replace(one, ratio=max(min(one.ratio, ONLY_WARNS), ratios[-1])))
+            else:
+                found.append(Departure(RAGGED, ratios[-1], self._where(glimpse, abs(offsets) > 1.5)))
         return found
 
-    def _older(self, seconds: float) -> list[_Look]:
+    def _is_clear_of_head(self, glimpse: Glimpse) -> np.ndarray:
+        """For each sample of the contour. Where the head covers the part, its edge passes for the material's."""
+        x, y = np.rint(self._projector.edges(glimpse.fit.belief.guess, glimpse.fit.contour)).astype(int).T
+        return glimpse.head.take(y * glimpse.head.shape[1] + x, mode="clip") == 0
+
+    def _offsets(self, glimpse: Glimpse, settled: np.ndarray) -> np.ndarray:
+        """From this look's own fit. Where the colours are beyond doubt, it may not excuse a loss of height."""
+        guess, least = glimpse.fit.belief.guess.copy(), min(settled[HEIGHT], 1) - _EXCUSED
+        if glimpse.contrast < _CRISP or guess[HEIGHT] >= least:
+            return glimpse.fit.offsets
+        guess[HEIGHT] = least
+        return offsets_from(self._projector, guess, glimpse.fit.contour, glimpse.cues)
+
+    def _sighted(self, glimpse: Glimpse, guess: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the points that are in plain view, and how much each looks like the material."""
+        x, y = np.rint(self._projector.middles(guess, numbers)).astype(np.int32).clip(-1, self._projector.size).T + 1
+        material = np.where(glimpse.cues.usable & (glimpse.head == 0), glimpse.cues.material, np.nan)
+        material = np.pad(material, 1, constant_values=np.nan)[y, x]
+        return numbers[np.isfinite(material)], material[np.isfinite(material)]
+
+    def _older(self, seconds: float) -> list[_Impression]:
         return [look for look in self._well if look.seconds <= seconds] or list(self._well)[:_LEAST_KEPT]
 
     def _as_settled(self, glimpse: Glimpse, before: float) -> np.ndarray:
@@ -169,22 +222,36 @@ class Departures:
         usual = np.nanmedian(np.where(np.isfinite(fills).sum(0) >= _LEAST_KEPT, fills, 0), 0)
         return np.where(usual >= _LEAST_FILL, usual, np.nan)
 
+    def _strayed(self, stray: np.ndarray, glimpse: Glimpse, anchor: np.ndarray, limit: float) -> Departure:
+        if stray.sum() < limit / 2:
+            return Departure(STRAY, 0, stray)
+        silhouette, scenery = glimpse.fit.silhouette, self._scenery(glimpse.seconds, anchor)
+        per_mm = np.median(np.linalg.norm(glimpse.fit.contour.outward, axis=1)) if len(glimpse.fit.offsets) else 0
+        near = grown(silhouette.mask, min(int(_STRAYS * per_mm), 60))
+        stray = stray & near & ~scenery
+        owners = np.where(silhouette.mask, self._design.parts.take(silhouette.numbers), NO_PART)
+        touched = np.bincount(owners[grown(stray, _TOUCHES)] + 1, minlength=2)[1:]
+        part = int(touched.argmax()) if touched.max() > 0.8 * touched.sum() else NO_PART
+        # Where the room has the material's colour, a rising gantry or a moving bed uncovers more of it.
+        return Departure(STRAY, stray.sum() / max(limit, 0.15 * (scenery & near).sum()), stray, part)
+
     def _scenery(self, seconds: float, anchor: np.ndarray) -> np.ndarray:
         """What had the material's colour a while ago, whether it stands in the room or rides on the bed."""
         assert self._tracker.palette
         old = self._older(seconds - self._settles)
-        scenery = np.zeros(old[0].bins.shape, bool)
-        for look in old[:: 1 + len(old) // 5]:
-            was = (self._tracker.palette.material(look.bins) > 0.6) & look.outside
-            scenery |= was | _shifted(was, anchor - look.anchor)
-        return grown(scenery, 2)
+        old = old[:: 1 + len(old) // 5]
+        were = [(self._tracker.palette.material(look.bins) > 0.6) & look.outside for look in old]
+        on_bed = np.any([_shifted(was, anchor - look.anchor) for was, look in zip(were, old, strict=True)], 0)
+        return grown(on_bed | (np.sum(were, 0) >= 2), 2)
 
-    def _twice(self, kind: str, pixels: np.ndarray, anchor: np.ndarray, seconds: float) -> np.ndarray:
-        """Those that were so at the last look too, if that was lately: the head and its shadow move on."""
+    def _twice(self, kind: str, pixels: np.ndarray, glimpse: Glimpse, anchor: np.ndarray) -> np.ndarray:
+        """Those that were so when last in view too, if the last look was lately: the head and its shadow move on."""
         before, self._before[kind] = self._before.get(kind), pixels
-        if before is None or self._latest is None or seconds - self._latest.seconds > _SELDOM:
+        if before is None or self._latest is None or glimpse.seconds - self._latest.seconds > _SELDOM:
             return pixels.copy()
-        return pixels & grown(_shifted(before, anchor - self._latest.anchor), 2)
+        before = _shifted(before, anchor - self._latest.anchor)
+        self._before[kind] = pixels | (before & (glimpse.head > 0))
+        return pixels & grown(before, 2)
 
     def _where(self, glimpse: Glimpse, chosen: np.ndarray) -> np.ndarray:
         """The parts that have most of those samples of the contour."""

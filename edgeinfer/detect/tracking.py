@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeinfer.design.camera import MOVES_IN_Y, Placement
-from edgeinfer.design.following import Belief, Fitted, fitted
+from edgeinfer.design.following import Belief, OutlineFit, fitted
 from edgeinfer.design.search import Cues, Search, edges_of
 from edgeinfer.design.shape import Design
 from edgeinfer.design.silhouette import (
@@ -28,16 +28,17 @@ _LOOKS_TO_HOLD, _LOOKS_TO_LOSE = 4, 6
 _LEAST_PIXELS, _LEAST_SIDE = 60, 8
 _CONTRAST, _MATCHED = 0.35, 0.45
 _AS_WELL, _AS_BADLY, _AS_SMOOTH = 0.9, 0.85, 1.4  # in times what is usual
+_BLENDED = 0.15  # of a look's colours
 _SHIFTED = 1.5  # pixels
 _SEARCHED = 0.06  # of the picture's longer side, either way
-_READ_AHEAD, _HEAD_SECONDS = 2.0, (0, 1.5, 3, 5, 8)  # by which the head is behind the printer's place in the file
+_READ_AHEAD, _HEAD_SECONDS = 2.0, (-1.5, 0, 1.5, 3, 5, 8)  # by which the head is behind the printer's place in the file
 
 
 @dataclass(frozen=True)
 class Glimpse:
     """Every map is of the projector's window."""
 
-    fit: Fitted
+    fit: OutlineFit
     bins: np.ndarray
     cues: Cues
     head: np.ndarray
@@ -83,7 +84,7 @@ class Tracker:
             return None
         nozzles = np.array([design.head_at(design.position_at(seconds - ago)) for ago in _HEAD_SECONDS])
         head = projector.head_cover(prior.guess, nozzles, self._head)
-        usable, reach = watched & (head < 0.5), self._reach
+        usable = watched & (head < 0.5)
         material = np.full(bins.shape, 0.5, np.float32)
         if self.palette:
             material[watched] = self.palette.material(bins[watched])
@@ -95,7 +96,7 @@ class Tracker:
 
     def _kept_to(
         self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray
-    ) -> Fitted:
+    ) -> OutlineFit:
         projector = self.projector
         if projector.bed == MOVES_IN_Y:
             start = self._with_bed_found(prior.guess, silhouette, cues, prior.guess).guess
@@ -113,7 +114,7 @@ class Tracker:
 
     def _sought(
         self, prior: Belief, numbers: np.ndarray, silhouette: Silhouette, cues: Cues, bins: np.ndarray
-    ) -> Fitted:
+    ) -> OutlineFit:
         search = self._with_bed_found(prior.guess, silhouette, cues, self._aimed)
         # The camera stands still, so the right shift is the one that is good in look after look.
         near = grown(silhouette.mask, int(self._reach / 2))
@@ -128,7 +129,7 @@ class Tracker:
         """No printer tells where its bed was at the very moment of a picture."""
         search = Search(self.projector, guess, silhouette, cues)
         if self.projector.bed == MOVES_IN_Y:
-            _, front, _, back = self.projector.design.bounds
+            front, back = self.projector.design.travel
             search.along(BED, np.linspace(front - 5, back + 5, 60) - self.projector.head[1], aimed)
         return search
 
@@ -162,12 +163,22 @@ class Tracker:
             self._good += 1
             self.belief = glimpse.fit.belief if self._good >= _LOOKS_TO_HOLD - 1 else self._first
         else:
-            self._good, self.belief = 0, self._first
+            # One look at the head's shadow does not undo all that went before.
+            self._good, self.belief = 0 if self.has_hold else max(self._good - 1, 0), self._first
         if glimpse.is_good:
             self._sound = self.belief.guess
             self._usual_scatter += 0.3 * (glimpse.fit.scatter - self._usual_scatter)
             self._usual_match += 0.3 * (glimpse.fit.matched - self._usual_match)
-        self.palette = seen if self.palette is None else self.palette.blended(seen, 0.15 if self.has_hold else 0.5)
+        share = _BLENDED if self.has_hold or (self._good and not glimpse.is_good) else 0.5
+        self.palette = seen if self.palette is None else self.palette.blended(seen, share)
+
+    def keep_up(self, glimpse: Glimpse) -> None:
+        """With an outline that is merely off, or a wrong camera or colour would be a fault to the print's end."""
+        assert self.palette
+        belief = glimpse.fit.belief
+        self.belief = belief if glimpse.is_good else belief.with_camera_of(self.belief)
+        seen = self._seen(glimpse.bins, glimpse.fit.silhouette.mask, glimpse.cues.usable)
+        self.palette = self.palette.blended(seen, _BLENDED)
 
 
 def _regions(mask: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -96,6 +96,7 @@ def page(kitchen):
 
 def tap(page, seen):
     stage = page.locator(".tapping")
+    stage.wait_for()
     size = stage.bounding_box()
     stage.tap(position={"x": seen[0] * size["width"], "y": seen[1] * size["height"]})
 
@@ -168,6 +169,7 @@ def test_the_camera_is_placed_after_a_mistake_and_the_printer_is_not_moved(page,
         page.keyboard.press("Enter")
     expect(page.locator(".mark span")).to_have_count(6)
     expect(page.get_by_text("The taps fit.")).to_be_visible()
+    expect(page.get_by_text("That is enough taps.")).to_be_visible()
     audit(page, "food-place")
     button(page, "Save this placement").click()
     expect(page.get_by_text("followed none of the 3 healthy prints")).to_be_visible()
@@ -190,6 +192,7 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
     kitchen.start()
     expect(section(page, "Against the G-code")).to_contain_text(re.compile(r"Measured at [5-9]\d%"), timeout=3e5)
     expect(page.locator(".overlay .expected")).to_be_visible()
+    expect(page.locator(".outlook")).to_contain_text("On a failure it will only warn")
     audit(page, "food-first-run")
     assert kitchen.await_rest() == "complete"
     page.get_by_role("link", name="Mark good runs, and learn the job").click()
@@ -210,7 +213,8 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
     page.get_by_label("Run 2 was good").check()
     button(page, "Learn this job again").click()
     expect(page.get_by_text("It was learned from 2 good runs, and is validated.")).to_be_visible()
-    assert kitchen.get("live")["alerts"] == []
+    # A job that was learned from one run cannot know how runs vary, so it may have warned of the second.
+    assert {(one["event"], one["cause"]) for one in kitchen.get("live")["alerts"]} <= {("warning", "job")}
 
 
 def test_a_run_that_slumps_is_paused_without_heat(page, kitchen):
@@ -243,6 +247,12 @@ def test_the_runs_are_compared_in_a_table_a_plot_and_a_csv(page, kitchen):
     assert (first["note"], slumped["ending"]) == (f"'{NOTE}", "cancelled")
     assert [float(run["height_percent"]) for run in (first, second)] == pytest.approx([100, 100], abs=10)
     assert float(slumped["height_percent"]) < min(float(run["height_percent"]) for run in (first, second))
+    for run, recipe in enumerate(("30% cocoa", "30% cocoa, next day", "20% cocoa"), 1):
+        page.get_by_label(f"Recipe of run {run}").fill(recipe)
+        page.get_by_label(f"Recipe of run {run}").press("Enter")
+        page.get_by_role("checkbox", name=f"Run {run}: {recipe}", exact=True).check()
+    button(page, "Height").click()
+    audit(page, "food-recipes")
     page.get_by_role("link", name="Run 3").click()
     expect(page.get_by_text("It is a run of the learned job ring.")).to_be_visible()
     audit(page, "food-print")

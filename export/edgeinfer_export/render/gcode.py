@@ -34,6 +34,8 @@ def gcode_of(parts: Sequence[np.ndarray], layer: float, seconds: float = 720) ->
                 moves.append(f"G1 {place} E{0.02 * step:.4f}" if at else f"G0 {place} Z{z:.2f}")
             moves.append(f"EXCLUDE_OBJECT_END NAME=part_{number}")
     start = [f"; layer height {layer:.2f}", "G21", "G90", "M83", f"G1 F{60 * length / seconds:.0f}"]
+    if len(parts) > 1:  # travel takes no time in the pictures
+        moves = [f"{move} F60000\n{start[-1]}" if move.startswith("G0") else move for move in moves]
     return "\n".join([*start, *moves, ""]).encode()
 
 
@@ -101,7 +103,10 @@ class GcodePrint(JobRun):
         self._path = start[of] + share[:, None] * (end - start)[of]
         self._positions, self._parts = rows[of, toolpath.TO_BYTE], rows[of, toolpath.PART]
         radius = layer / _LAYER * (1 + 0.06 * np.sin(np.cumsum(rng.normal(0, 0.1, len(of)))))
-        self._part.walls = Beads.of(self._path - MIDDLE - (0, 0, layer / 2), radius, self._part.walls.colour[0])
+        # Round beads are thicker than a layer, so they are packed to lie on the plate and end at the true height.
+        centres, bead, (low, high) = self._path - MIDDLE, layer / _LAYER, np.quantile(end[:, 2], (0, 1))
+        centres[:, 2] = np.interp(centres[:, 2], (low, high), (bead, max((1 - self._sag) * high - bead, bead)))
+        self._part.walls = Beads.of(centres, radius, self._part.walls.colour[0])
 
     def position(self, time: float) -> int:
         """Bytes of the file that have been read."""
@@ -123,6 +128,13 @@ class GcodePrint(JobRun):
         for _ in range(30):
             bent = bent + 0.5 * (straight - self._undistorted(bent))
         return (bent + 0.5) / self._size
+
+    def place_of(self, part: int, time: float) -> np.ndarray:
+        """Where some of the failing part's beads appear, or where they stood if it has fallen."""
+        laid, extruded = self._healthy(time), self._extruded(time)
+        is_own = self._parts[: len(laid)] == part
+        centres = (laid[is_own] if self._falls else extruded[int((~is_own).sum()) :]).centre + MIDDLE
+        return np.array([self.seen(centre, self.head(time)) for centre in centres[:: 1 + len(centres) // 150]])
 
     def taps(self, rng: Generator) -> list[Tap]:
         """The nozzle at six places in view, each tapped a little off."""
@@ -161,8 +173,7 @@ class GcodePrint(JobRun):
     def _healthy(self, time: float) -> Beads:
         laid = super()._healthy(time)
         spread = 1 + time * self._sag / 5
-        squashed = laid.centre * (spread, spread, 1 - self._sag)
-        return replace(laid, centre=squashed)
+        return replace(laid, centre=laid.centre * (spread, spread, 1))
 
     def _extruded(self, time: float) -> Beads:
         if self._failing is None or time <= self._onset:
