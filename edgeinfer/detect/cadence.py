@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 
@@ -14,6 +15,7 @@ _SHARE = 0.5  # of one core
 _EARLY = 0.5  # seconds, so that frames two, five or ten seconds apart keep in step
 _MOST_HURRIED, _SECONDS_TO_EARN_ONE = 6, 180.0  # a print that always looks odd must not always cost more
 _SLOW_FROM, _SLOW_UNTIL = 2.5 * SECONDS, 1.8 * SECONDS
+_HEAD_STARTS = itertools.cycle(share / 5 * SECONDS for share in range(5))
 
 
 def seconds_between(cost: float) -> float:
@@ -36,6 +38,10 @@ class Cadence:
         self._spare = min(self._spare + passed / _SECONDS_TO_EARN_ONE - (not is_usual), _MOST_HURRIED)
         self._looked_at = seconds
         return True
+
+    def stagger(self) -> None:
+        """Brings the next look forward a little, or watches that start together would always look together."""
+        self._looked_at -= next(_HEAD_STARTS)
 
     def look_now(self, seconds: float) -> None:
         self._looked_at, self._spare = seconds, _MOST_HURRIED

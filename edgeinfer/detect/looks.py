@@ -128,6 +128,8 @@ class SecondLook(Look):
             scene.seconds, hurry=situation.hurry, stretch=scene.stretch or 1
         ):
             self._ask(scene, model)
+            if is_first and scene.stretch is not None:
+                self._cadence.stagger()
             finding = self._answered(scene, gap)
         waiting = scene.seconds - self._asked.seconds if self._asked else 0
         self.trouble = cadence.SLOW if self._cadence.is_slow(scene.stretch or 1, waiting) else None
