@@ -34,6 +34,7 @@ _SEEING, _WAS_SEEN = 0.4, 0.55  # the weight of a look; the material that a poin
 _MOST_GONE, _MOST_STRAY, _LEAST_PIXELS = 0.12, 0.04, 25  # of the part, and at least
 _LEAST_FILL, _UNFILLED_FOOD, _UNFILLED_FILAMENT = 0.6, 0.38, 0.65  # filament shines, and then looks like no filament
 _RISE_LAYERS, _RISE_PIXELS, _RISE_OF_FILAMENT = 1.2, 3.0, 3.0  # that the nozzle must have risen; the last in mm
+_PACE_FOR_OUTLINES = 0.5
 _SMOOTH, _MOST_RAGGED, _TIMES_USUAL = 0.7, 0.07, 1.15  # pixels that an edge may be off; their mean excess
 
 
@@ -69,7 +70,7 @@ class Departures:
         self._tracker, self._projector, self._design = tracker, tracker.projector, tracker.projector.design
         self._settles, self._behind = pace * _SETTLES, max(pace, 0.5) * _BEHIND
         # A short job lays much between the printer's word and the picture, so its outline fits less well.
-        self._most_ragged = _MOST_RAGGED * (1 + 1.5 * (1 - pace))
+        self._most_ragged, self._trusts_outline = _MOST_RAGGED * (1 + 1.5 * (1 - pace)), pace >= _PACE_FOR_OUTLINES
         self._well: deque[_Impression] = deque(maxlen=_KEPT)
         self._latest: _Impression | None = None
         self.hidden: list[int] = []
@@ -148,7 +149,7 @@ class Departures:
         if is_soft:
             limit = max(_MOST_STRAY * areas.max(), 2 * _LEAST_PIXELS)
             found.append(self._strayed(stray, glimpse, anchor, limit))
-        if is_soft and is_timed:
+        if is_soft and is_timed and self._trusts_outline:
             old = self._older(seconds - self._settles / 2)[-12:]
             usual, contrast = np.median([look.ragged for look in old], 0), np.median([look.contrast for look in old])
             # One part of many has few samples of the outline, which scatter more, so by itself it only warns.

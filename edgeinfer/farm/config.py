@@ -110,7 +110,8 @@ def parse_farm(data: bytes, path: Path, *, may_be_empty: bool = False) -> Farm:
             raise EdgeinferError(f"{key}: give {_STRUCTURE_IN_WORDS.get(_STRUCTURE[key], table)}")
     if not (0 if may_be_empty else 1) <= len(top.get("watch", ())) <= MAX_WATCHES:
         raise EdgeinferError(f"watch: give from 1 to the limit of {MAX_WATCHES} tables such as [watch.ender]")
-    workers = top.get("workers", max(1, (os.cpu_count() or 1) - 1))
+    cores = os.cpu_count() or 1
+    workers = top.get("workers", cores - 1 if cores > 2 else cores)
     require_range("workers", workers, 1, 256)
     shared = _filled(WatchSpec(), {key: top[key] for key in top.keys() & _AT_THE_TOP}, _AT_THE_TOP, base)
     shared, defaults = _with_broker(shared, top.get("mqtt", {}), base), top.get("defaults", {})

@@ -214,7 +214,7 @@ def test_two_good_runs_are_marked_and_learned(page, kitchen):
     button(page, "Learn this job again").click()
     expect(page.get_by_text("It was learned from 2 good runs, and is validated.")).to_be_visible()
     # A job that was learned from one run cannot know how runs vary, so it may have warned of the second.
-    assert {(one["event"], one["cause"]) for one in kitchen.get("live")["alerts"]} <= {("warning", "job")}
+    assert {(one["level"], one["cause"]) for one in kitchen.get("live")["alerts"]} <= {("warning", "job")}
 
 
 def test_a_run_that_slumps_is_paused_without_heat(page, kitchen):
