@@ -171,7 +171,9 @@ class Episode:
 
     @property
     def evidence(self) -> float:
-        """From 0 to 1, towards a defect."""
+        """From 0 to 1, towards a defect. Frames that come while the printer is stopping do not take that back."""
+        if self.alert and self.alert.level == DEFECT and self.alert.action != WARN:
+            return 1.0
         return max((one.progress[1] for one in self._suspicions.values()), default=0)
 
     @property
