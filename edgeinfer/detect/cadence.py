@@ -11,6 +11,7 @@ SLOW = (
     f"this computer is slow or busy, so the second look comes much less often than every {SECONDS:g} s, "
     "and a small failure may be caught later"
 )
+_LOOKS_A_HOLD = 6  # at least, or a short hold would not pause any sooner
 _SHARE = 0.5  # of one core
 _EARLY = 0.5  # seconds, so that frames two, five or ten seconds apart keep in step
 _MOST_HURRIED, _SECONDS_TO_EARN_ONE = 6, 180.0  # a print that always looks odd must not always cost more
@@ -29,10 +30,12 @@ class Cadence:
         self._waits: list[float] = []
         self._looked_at, self._spare, self._is_slow = -math.inf, float(_MOST_HURRIED), False
 
-    def is_due(self, seconds: float, *, hurry: bool, stretch: float) -> bool:
+    def is_due(self, seconds: float, *, hurry: bool, stretch: float, hold: float = math.inf) -> bool:
         """`hurry` while there is something to confirm. A farm's `stretch` leaves those few looks alone."""
-        passed, least = abs(seconds - self._looked_at) + _EARLY, seconds_between(_usual(self._costs))
-        is_usual = passed >= max(least, SECONDS * stretch)
+        period = min(SECONDS, hold / _LOOKS_A_HOLD)
+        passed = abs(seconds - self._looked_at) + _EARLY * period / SECONDS
+        least = max(period, _usual(self._costs) / _SHARE)
+        is_usual = passed >= max(least, period * stretch)
         if not (is_usual or (hurry and self._spare >= 1 and passed >= least)):
             return False
         self._spare = min(self._spare + passed / _SECONDS_TO_EARN_ONE - (not is_usual), _MOST_HURRIED)

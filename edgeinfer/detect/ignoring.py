@@ -23,7 +23,7 @@ _PASSING, _GONE = 60.0, 600.0  # seconds out of sight that end scenery: before t
 _STILL_IN_SIGHT = -0.5
 _BLINK, _CLEARED = 20.0, {RESUMED: 60.0, FALSE_ALARM: 600.0}  # seconds out of sight
 _MEASURED_FOR, _MOST_MEASURES = 60.0, 60  # seconds and looks
-_TIMES_AS_MUCH, _LEAST_GROWTH = 1.75, 0.01  # the second in logits over the whole picture
+_TIMES_AS_MUCH, _LEAST_GROWTH = 1.75, 0.005  # the second in logits over the whole picture
 
 
 def nowhere() -> np.ndarray:

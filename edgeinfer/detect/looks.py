@@ -23,10 +23,8 @@ REASON = "something like a failed print"
 # In glare only the edges and scratches of things are left, which look like strands: most of all to the second look.
 _GLARE_DISCOUNT = 2.0  # logits, from the first look
 _GLARE = "much of the picture is white, so only a large failure would be caught: lower the exposure"
-# A first look that ranks for the second is light, and takes infill for strands. So it pauses only on plain tangles.
-_BACKSTOP_MARGIN = 1.5  # logits
-# A wire lattice or a cable hovers at the second look's threshold, and a failure goes well past it. So a pause takes
-# these many logits more: once, and throughout for a place that has not changed.
+# Infill, a wire lattice or a cable hovers at a look's threshold, and a failure goes well past it. So a pause takes
+# these many logits more: once, and for the second look throughout, where a place has not changed.
 _PLAIN_MARGIN, _STILL_MARGIN = 1.5, 1.0
 _NOISE, _SAME_FOR = 16, 10.0  # levels by which a still picture may differ, and seconds for which its scores stand
 _PASSES_TO_TAKE_STOCK = 3
@@ -78,7 +76,7 @@ class FirstLook(Look):
             scene.rankings.append(ranking_in(self._outputs))
         finding = self._finding(scene, model, self._outputs, areas.WHOLE)
         is_backstop = model.second_look is not None and model.second_look.patches is not None and not scene.has_glare
-        return replace(finding, to_defect=finding.to_defect + _BACKSTOP_MARGIN) if is_backstop else finding
+        return replace(finding, plain=finding.to_defect + _PLAIN_MARGIN) if is_backstop else finding
 
     def _has_judged(self, model: Model, rgb: np.ndarray, seconds: float) -> bool:
         """Whether the picture differs only by its noise from the last that the network saw, as while the bed heats."""
@@ -125,7 +123,7 @@ class SecondLook(Look):
             self._asked = None
         finding = self._answered(scene, 0)
         if not (finding or self._asked) and self._cadence.is_due(
-            scene.seconds, hurry=situation.hurry, stretch=scene.stretch or 1
+            scene.seconds, hurry=situation.hurry, stretch=scene.stretch or 1, hold=situation.spec.hold
         ):
             self._ask(scene, model)
             if is_first and scene.stretch is not None:

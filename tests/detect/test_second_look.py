@@ -10,6 +10,7 @@ from edgeinfer_export.render.scene import Print
 from edgeinfer.detect.check import Models
 from edgeinfer.runtime.model import Model
 from edgeinfer.runtime.modelfile import ModelFile
+from edgeinfer.settings.spec import WatchSpec
 from edgeinfer.sources.frames import Frame
 from edgeinfer.sources.view import Box, Orientation
 from edgeinfer.teach.teaching import as_example, teach, untaught
@@ -49,8 +50,15 @@ def test_the_first_look_needs_more_to_pause_only_while_the_second_is_at_work(bot
     glaring = footage.frames[0].copy()
     glaring[:100] = 255
     shown = (model, footage.frames[0]), (both_looks, glaring), (both_looks, footage.frames[0])
-    alone, in_glare, beside = (verdict_on(*pair).findings[0].to_defect for pair in shown)
-    assert alone == in_glare == pytest.approx(beside - 1.5)
+    alone, in_glare, beside = (verdict_on(*pair).findings[0] for pair in shown)
+    assert (alone.plain, in_glare.plain, beside.plain) == (-np.inf, -np.inf, pytest.approx(alone.to_defect + 1.5))
+
+
+def test_with_a_short_hold_it_comes_often_enough_to_pause_within_that(both_looks, footage):
+    watch = Replay(Models(both_looks), WatchSpec(hold=6))
+    for second, rgb in enumerate(footage.frames[-4:]):
+        watch.see(Frame(rgb), second)
+        assert "second look" in [finding.check for finding in watch.verdict.findings]
 
 
 def test_a_tangle_that_the_owner_resumes_on_is_not_paused_again(both_looks):
