@@ -246,7 +246,7 @@ def test_a_request_that_a_resume_overtakes_touches_nothing(v3, request_, monkeyp
 
 
 def test_the_printers_own_pause_is_resumed_on_the_owners_word_but_not_on_food(v3):
-    v3.start_print()
+    v3.start_print(then="; x")  # so that no earlier test's note in Moonraker's database has this pause's position
     v3.press("pause")
     with pytest.raises(EdgeinferError, match=r"unsafe for food.*M109"):
         connect(v3, "food").resume(JOB, None)
