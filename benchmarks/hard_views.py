@@ -16,7 +16,7 @@ from edgeinfer_export.evaluation import prints
 from edgeinfer_export.evaluation.prints import PrintResult
 from edgeinfer_export.evaluation.replay import Replay
 from edgeinfer_export.render.footage import FIRST_UNSEEN_SEED
-from edgeinfer_export.render.optics import through_webcam
+from edgeinfer_export.render.optics import through_webcam, tinted
 from edgeinfer_export.render.scene import Print
 
 import edgeinfer
@@ -29,8 +29,7 @@ SCENES, SIZE, FIRST_SEED = 20, (640, 480), FIRST_UNSEEN_SEED + 2200
 
 
 def lit(rgb, rng, lamp=(0.55, 0.15, 0.7)):
-    """Coloured LEDs show most surfaces in their own colour."""
-    return through_webcam(((0.6 * rgb + 0.4 * rgb.max(2, keepdims=True)) * lamp).astype(np.uint8), rng, noise=1.5)
+    return through_webcam(tinted(rgb, lamp), rng, noise=1.5)
 
 
 def from_afar(rgb, room, share=0.6):

@@ -150,6 +150,19 @@ def stored_in(history):
     return {"alerts": alerts, "sizes": sizes, "unsent": history.count_unsent()}
 
 
+def job_and_recording():
+    from edgeinfer.teach.jobfile import open_job
+    from tests.support import runs
+
+    for number in (0, 1):
+        write_all(f"run{number}", runs.run(number)[:20])
+    run("teach", "--job", "run0", "run1", "--file", "star.gcode", "-o", "star.job")
+    run("record", "run0", "-o", "recorded", "--frames", "2")
+    for number in (0, 1):
+        shutil.rmtree(f"run{number}")
+    return {"job_pictures": len(open_job(Path("star.job")).pictures)}
+
+
 def release_01e479a():
     from octoprint_defect.options import DEFAULTS
 
@@ -180,8 +193,6 @@ def release_c22fe45():
     from edgeinfer.lab.reviews import Reviews
     from edgeinfer.sources.images import encode_jpeg
     from edgeinfer.store import Message
-    from edgeinfer.teach.jobfile import open_job
-    from tests.support import runs
     from tests.support.klipper import KlipperRig
     from tests.support.klipper.driving import connect
     from tests.support.watching import Rig
@@ -217,13 +228,7 @@ def release_c22fe45():
         then |= stored_in(rig.watch.history)
         rig.close()
 
-    for number in (0, 1):
-        write_all(f"run{number}", runs.run(number)[:20])
-    run("teach", "--job", "run0", "run1", "--file", "star.gcode", "-o", "star.job")
-    run("record", "run0", "-o", "recorded", "--frames", "2")
-    for number in (0, 1):
-        shutil.rmtree(f"run{number}")
-    then["job_pictures"] = len(open_job(Path("star.job")).pictures)
+    then |= job_and_recording()
     return then | {"reviews": reviews.decided(), "plugin": plugin_settings(DEFAULTS)}
 
 
@@ -239,8 +244,6 @@ def release_2e0b82b():
     from edgeinfer.settings.spec import WatchSpec
     from edgeinfer.sources.images import encode_jpeg
     from edgeinfer.store import Message
-    from edgeinfer.teach.jobfile import open_job
-    from tests.support import runs
     from tests.support.klipper import KlipperRig
     from tests.support.klipper.driving import connect
     from tests.support.watching import Rig
@@ -274,13 +277,7 @@ def release_2e0b82b():
         then |= stored_in(rig.history)
         rig.close()
 
-    for number in (0, 1):
-        write_all(f"run{number}", runs.run(number)[:20])
-    run("teach", "--job", "run0", "run1", "--file", "star.gcode", "-o", "star.job")
-    run("record", "run0", "-o", "recorded", "--frames", "2")
-    for number in (0, 1):
-        shutil.rmtree(f"run{number}")
-    then["job_pictures"] = len(open_job(Path("star.job")).pictures)
+    then |= job_and_recording()
     return then | {"reviews": reviews.decided(), "plugin": plugin_settings(DEFAULTS)}
 
 

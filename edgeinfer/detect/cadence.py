@@ -6,12 +6,13 @@ import itertools
 import math
 import statistics
 
+from edgeinfer.detect.check import LOOKS_A_HOLD
+
 SECONDS = 10.0
 SLOW = (
     f"this computer is slow or busy, so the second look comes much less often than every {SECONDS:g} s, "
     "and a small failure may be caught later"
 )
-_LOOKS_A_HOLD = 6  # at least, or a short hold would not pause any sooner
 _SHARE = 0.5  # of one core
 _EARLY = 0.5  # seconds, so that frames two, five or ten seconds apart keep in step
 _MOST_HURRIED, _SECONDS_TO_EARN_ONE = 6, 180.0  # a print that always looks odd must not always cost more
@@ -19,9 +20,9 @@ _SLOW_FROM, _SLOW_UNTIL = 2.5 * SECONDS, 1.8 * SECONDS
 _HEAD_STARTS = itertools.cycle(share / 5 * SECONDS for share in range(5))
 
 
-def seconds_between(cost: float) -> float:
+def seconds_between(cost: float, period: float = SECONDS) -> float:
     """On a computer where a second look takes `cost` seconds."""
-    return max(SECONDS, cost / _SHARE)
+    return max(period, cost / _SHARE)
 
 
 class Cadence:
@@ -32,9 +33,9 @@ class Cadence:
 
     def is_due(self, seconds: float, *, hurry: bool, stretch: float, hold: float = math.inf) -> bool:
         """`hurry` while there is something to confirm. A farm's `stretch` leaves those few looks alone."""
-        period = min(SECONDS, hold / _LOOKS_A_HOLD)
+        period = min(SECONDS, hold / LOOKS_A_HOLD)
         passed = abs(seconds - self._looked_at) + _EARLY * period / SECONDS
-        least = max(period, _usual(self._costs) / _SHARE)
+        least = seconds_between(_usual(self._costs), period)
         is_usual = passed >= max(least, period * stretch)
         if not (is_usual or (hurry and self._spare >= 1 and passed >= least)):
             return False

@@ -26,7 +26,8 @@ from edgeinfer.sources.view import Box, Orientation
 DETECTOR = "detector"
 GRID = (15, 20)
 CALM_LOGIT, STRONGEST_LOGIT = -5.0, 4.0  # any stronger would count for no more
-_LOOK_EVERY, _LOOKS_A_HOLD = 9.5, 6  # seconds: just under ten, so that frames two, five or ten apart keep in step
+LOOKS_A_HOLD = 6  # at least, or a short hold would not pause any sooner
+_LOOK_EVERY = 9.5  # seconds: just under ten, so that frames two, five or ten apart keep in step
 _SHORT_JOB, _QUICKEST = 600.0, 0.1
 _SENSITIVITY_RANGE = 4.0  # logits, from the lowest setting to the highest
 
@@ -198,7 +199,7 @@ class PeriodicCheck(Check):
         return Finding(self.name, self.name, logits, to_defect, hold, self.reason, self.may_pause, grace=grace)
 
     def _interval(self, scene: Scene) -> float:
-        return min(_LOOK_EVERY, scene.situation.spec.hold / _LOOKS_A_HOLD) * self.pace / (1 + self.hurries)
+        return min(_LOOK_EVERY, scene.situation.spec.hold / LOOKS_A_HOLD) * self.pace / (1 + self.hurries)
 
     @abstractmethod
     def _logits(self, scene: Scene) -> np.ndarray | None:

@@ -12,7 +12,7 @@ from edgeinfer.runtime.inputs import ImageInput
 from edgeinfer_export.con4vit.examples import TrainingPicture
 from edgeinfer_export.con4vit.sampler import Sampler, captioned, crop, degrade, paste, place_labels
 from edgeinfer_export.dinov2 import INPUT, PATCH
-from edgeinfer_export.render.optics import through_webcam
+from edgeinfer_export.render.optics import through_webcam, tinted
 
 SIDE = 16 * PATCH
 
@@ -70,7 +70,7 @@ def _in_poor_light(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     """Under coloured LEDs, or dim, or both."""
     if is_tinted := rng.random() < 0.65:
         lamp = rng.permutation([1, rng.uniform(0.1, 1), rng.uniform(0.1, 0.5)])
-        rgb = ((0.6 * rgb + 0.4 * rgb.max(2, keepdims=True)) * lamp).astype(np.uint8)
+        rgb = tinted(rgb, lamp)
     if is_tinted and rng.random() < 0.5:
         return rgb
     return through_webcam(rgb, rng, exposure=rng.uniform(0.3, 0.6), noise=rng.uniform(0, 4))

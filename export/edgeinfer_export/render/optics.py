@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -20,6 +22,11 @@ def through_webcam(
     picture += np.float32(noise) * rng.standard_normal((*rgb.shape[:2], 1), np.float32)
     encoded = np.frombuffer(as_jpeg(np.clip(picture, 0, 255).astype(np.uint8), quality), np.uint8)
     return np.ascontiguousarray(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))[..., ::-1])
+
+
+def tinted(rgb: np.ndarray, lamp: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Coloured LEDs show most surfaces in their own colour."""
+    return ((0.6 * rgb + 0.4 * rgb.max(2, keepdims=True)) * lamp).astype(np.uint8)
 
 
 def night_vision(rgb: np.ndarray) -> np.ndarray:
